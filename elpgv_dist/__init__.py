@@ -1,0 +1,1 @@
+"""Genomic prediction with the ELPGV ensemble."""
