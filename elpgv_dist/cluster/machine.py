@@ -1,0 +1,125 @@
+"""The cores and memory that this process may use, and keeping libraries to one thread a task."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from elpgv_dist.errors import InputError
+
+INTERPRETER_BYTES = 350_000_000
+"""What a process holds before any data: Python, NumPy, SciPy, pandas, Dask and numba."""
+USABLE_SHARE = 0.75
+"""The share of a limit that is planned for. Dask pauses a worker at 0.8 of its limit."""
+SMALLEST_TASK_BYTES = 500_000_000
+
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+
+
+def parse_memory(size: int | str) -> int:
+    """Turn bytes, or a text such as "4GB", into bytes."""
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError, OverflowError):
+        if not isinstance(size, str) and size > 0:
+            return int(size)
+        if isinstance(size, str) and size[:1].isdigit() and not size.isdigit() and parse_bytes(size) > 0:
+            return parse_bytes(size)
+    raise InputError(f"{size!r} is not an amount of memory; give a number and a unit, such as 4GB")
+
+
+def available_cores() -> int:
+    """The cores left to this process by its affinity and its control groups."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [text.split() for text in _cgroup_values("", "cpu.max")]
+    old_quotas = zip(_cgroup_values("cpu", "cpu.cfs_quota_us"), _cgroup_values("cpu", "cpu.cfs_period_us"), strict=True)
+    shares = [math.ceil(int(quota) / int(period)) for quota, period in [*quotas, *old_quotas] if quota.isdigit()]
+    return min([cores, *shares])
+
+
+def available_memory() -> int:
+    """The bytes left to this process by the machine and its control groups."""
+    import psutil
+
+    limits = _cgroup_values("", "memory.max") + _cgroup_values("memory", "memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def task_memory(limit: int, threads: int) -> int:
+    """The bytes that each of `threads` tasks may use in a process that must stay under `limit`."""
+    return max(int(limit * USABLE_SHARE) - INTERPRETER_BYTES, 0) // threads
+
+
+def default_workers(memory: int | None) -> int:
+    """One worker a core, or as many as the machine has `memory` for."""
+    room = task_memory(available_memory(), 1) // (memory or SMALLEST_TASK_BYTES)
+    return max(min(available_cores(), room), 1)
+
+
+def _cgroup_values(controller: str, name: str) -> list[str]:
+    """A setting of this process's control group and of those above it; `controller` is empty for version 2."""
+    if not _OWN_CGROUPS.exists():
+        return []
+    values = []
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for folder in (group, *group.parents):
+                with suppress(OSError):
+                    values.append((_CGROUP_ROOT / controller / folder / name).read_text().strip())
+    return values
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> tuple[Any, Any]:
+    """The BLAS and OpenMP pools. Finding them takes milliseconds, so it is redone only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+    return pools.select(user_api="blas"), pools.select(user_api="openmp")
+
+
+class _BlasLimit:
+    """BLAS has one setting a process, so the first task to start lowers it and the last to end restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._restore = ExitStack()
+
+    @contextmanager
+    def held(self, pools: Any) -> Iterator[None]:
+        with self._lock:
+            if any(pool.num_threads != 1 for pool in pools.lib_controllers):
+                self._restore.enter_context(pools.limit(limits=1))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore.close()
+
+
+_blas_limit = _BlasLimit()
+
+
+@contextmanager
+def one_library_thread() -> Iterator[None]:
+    """Keep BLAS, and this thread's OpenMP, to one thread."""
+    # SciPy has a BLAS of its own, which would escape the limit if a task were the first to load it.
+    import scipy.linalg  # noqa: F401
+
+    blas, openmp = _thread_pools(len(sys.modules))
+    with _blas_limit.held(blas), openmp.limit(limits=1):
+        yield
