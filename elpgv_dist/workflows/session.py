@@ -1,0 +1,170 @@
+"""The runner and the work folder that one call of a workflow uses."""
+
+from __future__ import annotations
+
+import errno
+import json
+import logging
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from elpgv_dist import __version__
+from elpgv_dist.cluster import check_visible, open_runner
+from elpgv_dist.errors import InputError, RunError
+from elpgv_dist.files import PathLike, atomic, fingerprint, locked, private_folder, remove
+
+if TYPE_CHECKING:
+    from elpgv_dist.cluster.runner import Runner
+    from elpgv_dist.engine.packed import Packed
+    from elpgv_dist.engine.workspace import Workspace
+    from elpgv_dist.genotypes.source import Source
+
+logger = logging.getLogger(__name__)
+
+WORK_FOLDER = ".work"
+
+
+class ResourceOptions(TypedDict, total=False):
+    """The keyword options of every workflow that say where it runs; see `Resources`."""
+
+    workers: int | None
+    memory: int | str | None
+    cluster: PathLike | None
+    scheduler: PathLike | None
+    work_dir: PathLike | None
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where a workflow runs.
+
+    Attributes
+    ----------
+    workers, memory
+        The number of workers, and the memory of each, in bytes or as text such as "4GB".
+    cluster, scheduler
+        "local" or a YAML file, to start worker processes; or the address or file of a running scheduler.
+        With neither, the current Dask client is used if there is one, and otherwise threads.
+    work_dir
+        A folder for converted genotypes and checkpoints, which stays as a cache.
+    """
+
+    workers: int | None = None
+    memory: int | str | None = None
+    cluster: PathLike | None = None
+    scheduler: PathLike | None = None
+    work_dir: PathLike | None = None
+
+
+@dataclass(frozen=True)
+class Session:
+    """A runner, and a locked private folder that its workers can see."""
+
+    runner: Runner
+    work_dir: Path
+    resources: Resources
+    cleanup: ExitStack
+
+    def workspace(self, key: str, needs: Callable[[int], int] = int) -> Workspace:
+        """The checkpoints of the run whose inputs and options have this fingerprint.
+
+        A resumed run plans for the memory that it first planned for, so that its tasks are the same. It starts
+        afresh only if `needs`, the bytes that a task takes under such a plan, exceeds a limit that has been set.
+        """
+        from elpgv_dist.engine.workspace import Workspace
+
+        folder = self.work_dir / f"run-{fingerprint(key, __version__)}"
+        record = folder / "memory.json"
+        limited = any((self.resources.memory, self.resources.cluster, self.resources.scheduler))
+        if record.exists() and limited and needs(json.loads(record.read_text())) > self.runner.memory:
+            logger.info("The interrupted run was planned for more memory than there is now, so it starts afresh.")
+            remove(folder)
+        if not record.exists():
+            with atomic(record) as draft:
+                draft.write_text(json.dumps(int(self.runner.memory)))
+        return Workspace(self.runner, folder, json.loads(record.read_text()))
+
+    def packed(self, source: Source) -> Packed:
+        """Pack genotypes, or find them already packed in the work folder."""
+        from elpgv_dist.engine.packing import pack
+
+        if source.fingerprint is None:
+            return pack(source, self.scratch(), self.runner)
+        return pack(source, self.work_dir / f"packed-{fingerprint(source.fingerprint, __version__)}", self.runner)
+
+    def scratch(self) -> Path:
+        """A fresh path in the work folder, which is removed when the session ends."""
+        path = self.work_dir / f"scratch-{secrets.token_hex(8)}"
+        self.cleanup.callback(remove, path)
+        return path
+
+
+@contextmanager
+def open_session(resources: Resources, out: Path | None = None) -> Iterator[Session]:
+    """Start the runner and hold the work folder.
+
+    Unless `resources` names one, the work folder is `out/.work`, a hidden folder beside `out` if that is a Zarr
+    store, or a temporary folder if there is no `out`. The first two outlast a failure, so that the run can resume.
+    """
+    with full_disk_explained(), ExitStack() as stack:
+        work_dir = stack.enter_context(_work_folder(resources.work_dir, out))
+        stack.enter_context(locked(work_dir))
+        cleanup = stack.enter_context(ExitStack())
+        placement = {name: value for name, value in vars(resources).items() if name != "work_dir"}
+        runner = stack.enter_context(open_runner(**placement))
+        try:
+            check_visible(runner, work_dir)
+        except RunError as error:
+            raise RunError(f"{error} (--work-dir, or work_dir= in Python, names the work folder)") from None
+        yield Session(runner, work_dir, resources, cleanup)
+
+
+@contextmanager
+def full_disk_explained() -> Iterator[None]:
+    """Turn the system's error for a full disk or quota into advice."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        place = f" while writing {error.filename}" if error.filename else ""
+        raise RunError(
+            f"the disk is full{place}; free some space and run the same command again. "
+            "Finished work in the output folder or in --work-dir is kept"
+        ) from error
+
+
+@contextmanager
+def _work_folder(named: PathLike | None, out: Path | None) -> Iterator[Path]:
+    if named is not None:
+        yield private_folder(named).resolve()
+    elif out is None:
+        with tempfile.TemporaryDirectory(prefix="elpgv-") as temporary:
+            yield Path(temporary)
+    else:
+        out = out.resolve()
+        beside = out.suffix == ".zarr" or out.is_file()
+        with _kept_until_success(out.with_name(f".{out.name}{WORK_FOLDER}") if beside else out / WORK_FOLDER) as folder:
+            yield folder
+
+
+@contextmanager
+def _kept_until_success(folder: Path) -> Iterator[Path]:
+    """Bad input also removes the folder, unless it holds an earlier run's work."""
+    created = [path for path in (folder.parent, folder) if not path.exists()]
+    for path in created:
+        private_folder(path)
+    try:
+        yield folder
+    except InputError:
+        if folder in created:
+            remove(folder)
+        if folder.parent in created and not any(folder.parent.iterdir()):
+            folder.parent.rmdir()
+        raise
+    remove(folder)
