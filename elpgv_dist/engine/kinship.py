@@ -1,0 +1,143 @@
+"""Products of centred genotypes between samples, Z Z', in tiles. `kinship_store` keeps them on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from elpgv_dist.cluster.runner import Runner
+    from elpgv_dist.engine.packed import Packed
+
+Tile = tuple[slice, slice]
+
+_LONGEST_EDGE = 4096
+# Below this edge, decoding a tile's genotypes costs more than a few percent of multiplying them.
+_SHORT_EDGE = 1280
+_STEP_MARKERS = 2048
+
+
+def cross_product(
+    packed: Packed,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64] | None = None,
+    markers: NDArray[np.int64] | None = None,
+) -> NDArray[np.float32]:
+    """Z[rows] Z[columns]', computed in this process with at most 300 MB beside the result.
+
+    Parameters
+    ----------
+    rows, columns
+        Sorted samples. Without `columns`, the symmetric product of `rows`, at half the cost.
+    markers
+        The sorted markers to sum over; by default all.
+    """
+    if columns is None:
+        tiles = lower_tiles(len(rows), _even_edge(len(rows)))
+    else:
+        across = _bands(len(columns), _even_edge(len(columns)))
+        tiles = [(band, other) for band in _bands(len(rows), _even_edge(len(rows))) for other in across]
+    tasks = _tile_tasks(packed, rows, columns, tiles, markers)
+    return _assemble(rows, columns, tiles, enumerate(task() for task in tasks))
+
+
+def cross_product_on(
+    runner: Runner, packed: Packed, rows: NDArray[np.int64], label: str = "Kinship"
+) -> NDArray[np.float32]:
+    """The symmetric Z[rows] Z[rows]', with the tiles of its lower triangle as tasks, gathered in this process."""
+    tiles = lower_tiles(len(rows), tile_edge(len(rows)))
+    results = runner.run(label, _tile_tasks(packed, rows, None, tiles, None), tile_costs(tiles))
+    return _assemble(rows, None, tiles, results)
+
+
+def vanraden_scale(means: NDArray[np.floating], ploidy: int) -> float:
+    """The divisor that turns Z Z' into VanRaden's (2008) kinship: the sum of ploidy p (1 - p) over markers.
+
+    Examples
+    --------
+    >>> vanraden_scale(np.array([1.0, 0.5]), 2)
+    0.875
+    """
+    counts = means.astype(np.float64)
+    return float((counts * (1 - counts / ploidy)).sum())
+
+
+def tile_edge(n_samples: int) -> int:
+    """The edge of a tile that is one task. It follows the shape alone, so that no result depends on the workers."""
+    return _even_edge(n_samples, min(_LONGEST_EDGE, max(_SHORT_EDGE, -(-n_samples // 8))))
+
+
+def tile_memory(n_samples: int) -> int:
+    """The bytes that one task takes: the sum and one term of it, and two bands of genotypes, read and decoded."""
+    edge = tile_edge(n_samples)
+    return 4 * (2 * edge * edge + 4 * edge * _STEP_MARKERS)
+
+
+def lower_tiles(n_samples: int, edge: int) -> list[Tile]:
+    """The tiles on and below the diagonal. The diagonal's cost half, and come last to even out the workers' loads."""
+    bands = _bands(n_samples, edge)
+    below = [(band, other) for index, band in enumerate(bands) for other in bands[:index]]
+    return below + [(band, band) for band in bands]
+
+
+def tile_costs(tiles: list[Tile]) -> list[float]:
+    """The relative work of some lower tiles."""
+    return [0.5 if band == other else 1.0 for band, other in tiles]
+
+
+def _even_edge(n_samples: int, longest: int = _LONGEST_EDGE) -> int:
+    bands = max(1, -(-n_samples // longest))
+    return max(1, -(-n_samples // bands))
+
+
+def _bands(n_samples: int, edge: int) -> list[slice]:
+    return [slice(start, min(start + edge, n_samples)) for start in range(0, n_samples, edge)]
+
+
+def _tile_tasks(
+    packed: Packed,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64] | None,
+    tiles: list[Tile],
+    markers: NDArray[np.int64] | None,
+) -> list[Callable[[], NDArray[np.float32]]]:
+    def others(band: slice, other: slice) -> NDArray[np.int64] | None:
+        if columns is not None:
+            return columns[other]
+        return None if band == other else rows[other]
+
+    return [partial(_tile, packed, rows[band], others(band, other), markers) for band, other in tiles]
+
+
+def _assemble(
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64] | None,
+    tiles: list[Tile],
+    results: Iterable[tuple[int, NDArray[np.float32]]],
+) -> NDArray[np.float32]:
+    product = np.empty((len(rows), len(rows if columns is None else columns)), np.float32)
+    for index, values in results:
+        band, other = tiles[index]
+        product[band, other] = values
+        if columns is None and band != other:
+            product[other, band] = values.T
+    return product
+
+
+def _tile(
+    packed: Packed, rows: NDArray[np.int64], columns: NDArray[np.int64] | None, markers: NDArray[np.int64] | None
+) -> NDArray[np.float32]:
+    def decode(samples: NDArray[np.int64], span: slice) -> NDArray[np.float32]:
+        return packed.load(samples, span).decode(None) if markers is None else packed.decode(markers[span], samples)
+
+    total = np.zeros((len(rows), len(rows if columns is None else columns)), np.float32)
+    term = np.empty_like(total)
+    for span in _bands(packed.n_markers if markers is None else len(markers), _STEP_MARKERS):
+        left = decode(rows, span)
+        # NumPy calls ssyrk when both factors are one array, and unlike scipy.linalg.blas it releases the GIL.
+        total += np.matmul(left.T, left if columns is None else decode(columns, span), out=term)
+    return total

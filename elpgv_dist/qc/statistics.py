@@ -1,0 +1,78 @@
+"""Allele frequencies, call rates and genotype counts of markers, over all samples or some."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from elpgv_dist.engine.packed import Packed
+    from elpgv_dist.engine.workspace import Workspace
+
+_TASK_MARKERS = 4096
+_READ_ROWS = 2048
+# Above the rounding error of a constant dosage, and below a single 0.01 among a million zeros.
+_LEAST_VARIANCE = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerStatistics:
+    """One row a marker. `counts` holds the samples with 0, 1 and 2 alleles, and with no call."""
+
+    counts: NDArray[np.int64]
+    frequency: NDArray[np.float64]
+    varies: NDArray[np.bool_]
+
+    @property
+    def call_rate(self) -> NDArray[np.float64]:
+        return 1 - self.counts[:, 3] / self.counts.sum(axis=1)
+
+    @property
+    def maf(self) -> NDArray[np.float64]:
+        return np.minimum(self.frequency, 1 - self.frequency)
+
+
+def marker_statistics(packed: Packed, rows: NDArray[np.int64], workspace: Workspace, label: str) -> MarkerStatistics:
+    """Summarise each marker over some samples.
+
+    Parameters
+    ----------
+    rows
+        Sorted samples. Packing has already summarised all of them; a subset takes one pass, as tasks.
+    label
+        The name of that pass in the workspace.
+    """
+    if len(rows) == packed.n_samples:
+        counts, means, variances = packed.marker_counts, packed.means, packed.variances
+    else:
+        starts = range(0, packed.n_markers, _TASK_MARKERS)
+        spans = [slice(start, min(start + _TASK_MARKERS, packed.n_markers)) for start in starts]
+        parts = workspace.run(label, [partial(_summarise, packed, rows, span) for span in spans])
+        counts, means, variances = (np.concatenate(part) for part in zip(*parts, strict=True))
+    counts = counts.astype(np.int64)
+    if packed.dosages:
+        return MarkerStatistics(counts, means.astype(np.float64) / packed.ploidy, variances > _LEAST_VARIANCE)
+    alleles = np.maximum(counts[:, :3].sum(axis=1), 1) * packed.ploidy
+    return MarkerStatistics(counts, (counts[:, 1] + 2 * counts[:, 2]) / alleles, (counts[:, :3] > 0).sum(axis=1) > 1)
+
+
+def _summarise(
+    packed: Packed, rows: NDArray[np.int64], markers: slice
+) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+    """Counts, and for dosages the means and variances, which the counts of hard calls already imply."""
+    counts = np.zeros((markers.stop - markers.start, 4), np.int64)
+    sums, squares = np.zeros((2, len(counts)))
+    for start in range(0, len(rows), _READ_ROWS):
+        block = packed.load(rows[start : start + _READ_ROWS], markers)
+        counts += block.counts()
+        if packed.dosages:
+            centred = block.decode(None)
+            sums += centred.sum(axis=1, dtype=np.float64)
+            squares += np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
+    called = np.maximum(len(rows) - counts[:, 3], 1)
+    shift = sums / called
+    return counts, packed.means[markers] + shift, squares / called - shift**2
