@@ -1,0 +1,1 @@
+"""Splits, measures of accuracy and paired tests. Nothing here sees genotypes."""

@@ -1,0 +1,58 @@
+"""The fitness of many sets of weights at once. Weights have the methods on their first axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elpgv_dist.ensemble.depso import Array
+from elpgv_dist.evaluation.metrics import auc
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The fitness `w'signal / sqrt(w' covariance w)`, whose cost is free of the number of samples."""
+
+    signal: Array
+    covariance: Array
+
+    @classmethod
+    def pearson(cls, predictions: Array, target: Array) -> Moments:
+        """The correlation of the weighted sum with the target (Gu et al., equation 3)."""
+        deviations = target - target.mean()
+        return cls(deviations @ predictions / (len(target) * target.std()), _covariance(predictions))
+
+    @classmethod
+    def binormal(cls, predictions: Array, target: Array) -> Moments:
+        """The normal quantile of the AUC, if scores are normal within the cases and within the controls."""
+        cases, controls = predictions[target > 0.5], predictions[target <= 0.5]
+        return cls(cases.mean(axis=0) - controls.mean(axis=0), _covariance(cases) + _covariance(controls))
+
+    def __call__(self, weights: Array) -> Array:
+        flat = weights.reshape(len(weights), -1)
+        variances = np.einsum("ij,ij->j", self.covariance @ flat, flat)
+        return (self.signal @ flat / np.sqrt(np.maximum(variances, 1e-100))).reshape(weights.shape[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class RankAuc:
+    """The exact AUC, which costs a sort of the samples for each set of weights."""
+
+    predictions: Array
+    target: Array
+
+    def sample(self, limit: int, random: np.random.Generator) -> RankAuc:
+        """The same on at most `limit` cases and `limit` controls."""
+        is_case = self.target > 0.5
+        rows = np.concatenate([random.permutation(np.flatnonzero(side))[:limit] for side in (is_case, ~is_case)])
+        return RankAuc(self.predictions[rows], self.target[rows])
+
+    def __call__(self, weights: Array) -> Array:
+        scores = weights.reshape(len(weights), -1).T @ self.predictions.T
+        return np.reshape([auc(each, self.target) for each in scores], weights.shape[1:])
+
+
+def _covariance(predictions: Array) -> Array:
+    deviations = predictions - predictions.mean(axis=0)
+    return deviations.T @ deviations / len(deviations)

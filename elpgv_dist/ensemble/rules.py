@@ -1,0 +1,136 @@
+"""The three rules by which the members of an ensemble are weighted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.ensemble.calibration import calibrate
+from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array
+from elpgv_dist.ensemble.fitness import Moments, RankAuc
+from elpgv_dist.ensemble.restarts import average_restarts, refine_by_rank
+from elpgv_dist.ensemble.weights import WeightCase, Weights
+from elpgv_dist.errors import InputError
+from elpgv_dist.evaluation import metrics
+
+RULES = ("out-of-fold", "reference", "mean")
+
+# One-sided 1%, not 5%: the weights were chosen to make the tested correlation large.
+SIGNAL_Z = 2.326
+
+
+def check_rule(rule: str) -> None:
+    """Raise InputError unless this is the name of a rule."""
+    if rule not in RULES:
+        raise InputError(f"there is no ensemble rule {rule!r}; choose from {', '.join(RULES)}")
+
+
+def reference_method(training_predictions: Array, phenotypes: Array) -> int:
+    """The column of (samples, methods) that correlates best with the phenotypes, of which NaNs are left out."""
+    known = ~np.isnan(phenotypes)
+    members = training_predictions[known].T
+    return int(np.argmax([metrics.r(each, phenotypes[known]) if metrics.varies(each) else -2 for each in members]))
+
+
+def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner) -> list[Weights]:
+    """Weight the members of each case.
+
+    Parameters
+    ----------
+    cases
+        Independent problems, such as the traits and splits of a run. A result depends on its own case alone.
+    rule
+        "out-of-fold" searches until it converges, and rescales the result to a slope of 1. "reference" runs
+        DE-PSO as the authors' program does. "mean" gives equal weights.
+    runner
+        Runs the restarts, in batches.
+    """
+    check_rule(rule)
+    if rule == "mean":
+        return [Weights(_equal(case)) for case in cases]
+    out_of_fold = rule == "out-of-fold"
+    problems = [_Problem(case, out_of_fold) for case in cases]
+    contested = [problem for problem in problems if len(problem.found) > 1]
+    searches = [(problem.moments(), problem.case.seed) for problem in contested]
+    means = average_restarts(searches, CONVERGED if out_of_fold else PAPER, runner)
+    for problem, mean in zip(contested, means, strict=True):
+        problem.found = mean
+    binary = [problem for problem in contested if problem.binary and problem.has_signal()]
+    refined = refine_by_rank(
+        [(RankAuc(each.members, each.target), each.found, each.case.seed) for each in binary], runner
+    )
+    for problem, weights in zip(binary, refined, strict=True):
+        problem.found = weights
+    return [problem.result() for problem in problems]
+
+
+def _equal(case: WeightCase) -> Array:
+    return np.full(case.predictions.shape[1], 1 / case.predictions.shape[1])
+
+
+def _with_target(case: WeightCase) -> WeightCase:
+    known = ~np.isnan(case.target)
+    if known.all():
+        return case
+    offset = None if case.offset is None else case.offset[known]
+    return replace(case, predictions=case.predictions[known], target=case.target[known], offset=offset)
+
+
+def _distinct_members(predictions: Array) -> Array:
+    """A (methods, distinct members) matrix that leaves out constant methods and averages identical ones."""
+    twins: dict[bytes, list[int]] = {}
+    for method in np.flatnonzero(metrics.varies(predictions)):
+        twins.setdefault(predictions[:, method].tobytes(), []).append(method)
+    shares = np.zeros((predictions.shape[1], len(twins)))
+    for member, methods in enumerate(twins.values()):
+        shares[methods, member] = 1 / len(methods)
+    return shares
+
+
+class _Problem:
+    """A case as the search sees it. `shares` turns the weights `found` for its members into those of the methods."""
+
+    def __init__(self, case: WeightCase, out_of_fold: bool) -> None:
+        self.case = case = _with_target(case)
+        self.out_of_fold, self.binary = out_of_fold, out_of_fold and case.binary
+        self.target = np.asarray(case.target > 0.5 if self.binary else case.target, dtype=np.float64)
+        if not np.isfinite(case.predictions).all():
+            raise InputError("a method gave missing or infinite predictions, so it can't be weighted; leave it out")
+        offset = case.offset if out_of_fold else None
+        if offset is not None and not self.binary:
+            self.target = self.target - offset
+        informative = len(self.target) > 2 and metrics.varies(self.target)
+        self.shares = _distinct_members(case.predictions) if informative else np.empty((case.predictions.shape[1], 0))
+        if out_of_fold and self.shares.size:
+            # With members of one spread, the search is as easy whatever their units.
+            self.shares /= (case.predictions @ self.shares).std(axis=0)
+        self.members = case.predictions @ self.shares
+        if offset is not None and self.binary and self.shares.size and metrics.varies(offset):
+            self.members -= np.outer(offset, [metrics.slope(offset, member) for member in self.members.T])
+        self.found = np.ones(self.shares.shape[1])
+
+    def moments(self) -> Moments:
+        return (Moments.binormal if self.binary else Moments.pearson)(self.members, self.target)
+
+    def has_signal(self) -> bool:
+        """Whether the weighted members beat chance, by Fisher's z."""
+        freedom = len(self.target) - 3
+        return freedom > 0 and metrics.r(self.members @ self.found, self.target) > np.tanh(SIGNAL_Z / np.sqrt(freedom))
+
+    def result(self) -> Weights:
+        signal = self.has_signal() if self.out_of_fold else bool(self.found.size)
+        weights = self.shares @ self.found if signal else _equal(self.case)
+        weights /= weights.sum()
+        ensemble = self.case.predictions @ weights
+        fitness = (metrics.auc if self.binary else metrics.r)(ensemble, self.target)
+        if not (signal and self.out_of_fold):
+            return Weights(weights, 1.0, bool(signal), fitness)
+        scale = (
+            calibrate(ensemble, self.target, self.case.offset).slope
+            if self.binary
+            else metrics.slope(ensemble, self.target)
+        )
+        return Weights(weights, scale, True, fitness) if scale > 0 else Weights(_equal(self.case), 1.0, False, fitness)
