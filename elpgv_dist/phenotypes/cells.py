@@ -1,0 +1,171 @@
+"""What the text of a cell means: a number, a label, or a missing value."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.phenotypes.records import Term
+
+MISSING_LABELS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"})
+_MISSING_NUMBERS = MISSING_LABELS | {"na", "Na", "N/a", "NAN", "null", "None", "-", "?"}
+_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_NEGATIVE_CODES = (-9, -99, -999, -9999, -99999)
+_POSITIVE_CODES = (99, 999, 9999, 99999)
+
+
+class NotNumeric(InputError):
+    """A column holds text where numbers are needed."""
+
+
+def is_number(text: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
+    return re.match(_NUMBER, text.replace(",", ".").replace("\u2212", "-")) is not None
+
+
+def examples(values: Iterable[object], limit: int = 5) -> str:
+    """The first few values, for a message."""
+    values = list(values)
+    return ", ".join(repr(str(value)) for value in values[:limit]) + (", ..." if len(values) > limit else "")
+
+
+def spelling(text: str) -> str:
+    """One spelling for texts that differ only in how they were saved: composed accents, and 7 for 7.0."""
+    if not text.isascii():
+        return unicodedata.normalize("NFC", text)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text) if text.endswith("0") else text
+
+
+def likeness(text: str) -> str:
+    """What is left of a label without its letter case, its spaces and a full stop."""
+    return "".join(unicodedata.normalize("NFKC", spelling(text)).casefold().split()).rstrip(".")
+
+
+def numbers(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> NDArray[np.float64]:
+    """Read a column of `read_table` as numbers.
+
+    Parameters
+    ----------
+    table, column
+        The table, or some of its rows, and the exact name of a column.
+    missing
+        Codes for missing values, beyond NA, the empty cell and those of the table's format. Undeclared codes such
+        as -9 and -999 are an error, unless "none" is among these.
+
+    Returns
+    -------
+    A finite number or NaN for each row.
+    """
+    codes = _codes(table, missing)
+    text = pa.array(table[column])
+    absent = pc.is_in(text, pa.array(sorted(_MISSING_NUMBERS.union(codes)), text.type))
+    if pc.any(absent).as_py():
+        text = pc.if_else(absent, None, text)
+    try:
+        parsed = pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        parsed = pc.cast(_plain_numbers(table, column, text), pa.float64())
+    else:
+        _check_points(table, column, text)
+    values = np.array(parsed.to_numpy(zero_copy_only=False), dtype=np.float64)
+    values[np.isin(values, [float(code) for code in codes if re.match(_NUMBER, code)])] = np.nan
+    if np.isinf(values).any():
+        raise InputError(f"{_cell(table, column, np.isinf(values))}, which is not finite; correct it, or write NA")
+    _check_codes(table, column, values, missing)
+    return values
+
+
+def labels(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> Term:
+    """Read a column of `read_table` as categories, with sorted levels and the code -1 where it is missing."""
+    codes, found = pd.factorize(table[column])
+    absent = MISSING_LABELS.union(map(spelling, _codes(table, missing)))
+    texts = [spelling(text) for text in found.tolist()]
+    levels = sorted(set(texts) - absent)
+    _check_codes(table, column, np.array([int(code) for code in _NEGATIVE_CODES if str(code) in levels]), missing)
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(likeness(level), level)) != level:
+            raise InputError(
+                f"{table.attrs['name']}: column {column!r} holds both {other!r} and {level!r}, which differ only in "
+                "letter case, spaces or a full stop; spell them alike or, if they do differ, rename one"
+            )
+    return Term(column, pd.Index(levels, dtype=object).get_indexer(texts).astype(np.int32)[codes], tuple(levels))
+
+
+def _codes(table: pd.DataFrame, missing: Sequence[str]) -> list[str]:
+    """The missing codes in force. "none" sets aside those of the format."""
+    if "none" in missing:
+        return [code for code in missing if code != "none"]
+    return [*missing, *table.attrs["missing"]]
+
+
+def _cell(table: pd.DataFrame, column: str, faulty: NDArray[np.bool_]) -> str:
+    row = int(np.argmax(faulty))
+    return (
+        f"{table.attrs['name']}: column {column!r} holds {table[column].iloc[row]!r} in data row {table.index[row] + 1}"
+    )
+
+
+def _matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.fill_null(pc.match_substring_regex(text, pattern), False))
+
+
+def _could_be_thousands(text: pa.Array, mark: str) -> bool:
+    marked = _matches(text, re.escape(mark))
+    return bool(marked.any() and _matches(text, rf"^[-+]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$")[marked].all())
+
+
+def _plain_numbers(table: pd.DataFrame, column: str, text: pa.Array) -> pa.Array:
+    """Rewrite decimal commas and typeset minus signs, and refuse whatever else is not a number."""
+    text = pc.replace_substring(text, "\u2212", "-")
+    plain = pc.replace_substring(text, ",", ".")
+    faulty = np.asarray(pc.is_valid(plain)) & ~_matches(plain, _NUMBER)
+    if faulty.any():
+        code = table[column].iloc[int(np.argmax(faulty))]
+        raise NotNumeric(
+            f"{_cell(table, column, faulty)}, which is not a plain number; correct it, "
+            f"or give --missing {code!r} if it marks a missing value"
+        )
+    commas = _matches(text, ",")
+    thousands = table.attrs["separator"] != "semicolon" and _could_be_thousands(text, ",")
+    if commas.any() and (thousands or _matches(text, r"\.").any()):
+        raise InputError(
+            f"{_cell(table, column, commas)}, where the comma could mark decimals or thousands; "
+            "save the numbers with decimal points and no thousands separator"
+        )
+    return plain
+
+
+def _check_points(table: pd.DataFrame, column: str, text: pa.Array) -> None:
+    """Where other columns have decimal commas, the point in 1.234 may mark thousands."""
+    if table.attrs["decimal_commas"] and _could_be_thousands(text, "."):
+        raise InputError(
+            f"{_cell(table, column, _matches(text, '[.]'))}, though other columns have decimal commas, so the point "
+            "could mark thousands; save the numbers with one decimal mark and no thousands separator"
+        )
+
+
+def _check_codes(table: pd.DataFrame, column: str, values: NDArray, missing: Sequence[str]) -> None:
+    """Stop at -9 and its kin, and at 99 and its kin where they lie far beyond all other values."""
+    if "none" in missing or not len(values):
+        return
+    suspects = values[np.isin(values, _NEGATIVE_CODES)]
+    highest = np.fmax.reduce(values)
+    if not len(suspects) and highest in _POSITIVE_CODES:
+        others = values[values < highest]
+        if len(others) >= 10 and highest > others.max() + 5 * max(np.ptp(others), abs(others.max())):
+            suspects = values[values == highest]
+    if len(suspects):
+        code = int(suspects.min())
+        raise InputError(
+            f"{table.attrs['name']}: column {column!r} holds {code}, a common code for a missing value; "
+            f"give --missing={code} if it is one, or --missing none if it is a real value"
+        )

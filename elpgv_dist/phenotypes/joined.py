@@ -1,0 +1,155 @@
+"""The rows of a phenotype table, with their samples and the columns of the covariate file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.phenotypes.cells import NotNumeric, examples, labels, likeness, numbers
+from elpgv_dist.phenotypes.ids import IdColumn, positions
+from elpgv_dist.phenotypes.records import Term
+from elpgv_dist.phenotypes.tables import columns_like, find_column
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Records as text. `sample` is each one's row in the genotypes, or -1, and `extra` its row of covariates."""
+
+    table: pd.DataFrame
+    id_columns: tuple[str, ...]
+    ids: pa.Array
+    sample: NDArray[np.int32]
+    missing: Sequence[str]
+    extra: pd.DataFrame | None = None
+
+    def take(self, kept: NDArray[np.bool_]) -> Joined:
+        """Only these records."""
+        if kept.all():
+            return self
+        extra = None if self.extra is None else self.extra[kept]
+        return replace(self, table=self.table[kept], ids=self.ids.filter(kept), sample=self.sample[kept], extra=extra)
+
+    def with_covariates(self, table: pd.DataFrame, column: IdColumn) -> Joined:
+        """Add the columns of a table that has one row a sample."""
+        repeats = pd.Series(pd.arrays.ArrowStringArray(column.ids)).duplicated().to_numpy()
+        if repeats.any():
+            conflicts = column.ids.filter(repeats & ~table.duplicated().to_numpy())
+            if conflicts := conflicts.filter(pc.is_in(conflicts, self.ids)).to_pylist():
+                raise InputError(
+                    f"{table.attrs['name']} (--covariate-file) has differing rows for {examples(conflicts)}; give it "
+                    "one row a sample, and put what varies between a sample's records in the phenotype table"
+                )
+        left_out = {*column.columns, *table.attrs["unnamed"], *columns_like(table, "FID")}
+        extra = table[[name for name in table if name not in left_out]]
+        extra = extra.reindex(positions(self.ids, column.ids), fill_value="")
+        extra.attrs = table.attrs
+        return replace(self, extra=extra)
+
+    def has(self, name: str) -> bool:
+        """Whether either table has this column."""
+        return any(columns_like(table, name) for table in self._tables())
+
+    def locate(self, name: str, option: str) -> tuple[pd.DataFrame, str]:
+        """The table that has a column, and the column's name there. The covariate file comes first."""
+        if self.extra is not None and not self.has(name):
+            raise InputError(
+                f"neither {self.table.attrs['name']} nor {self.extra.attrs['name']} has a column {name!r} ({option}); "
+                f"their columns are {examples([*self.table, *self.extra], 60)}"
+            )
+        table = next((table for table in self._tables() if columns_like(table, name)), self.table)
+        return table, find_column(table, name, option)
+
+    def parts(self, term: str) -> list[str]:
+        """The columns of a term such as ``site:block``."""
+        return [term] if self.has(term) else [part.strip() for part in term.split(":")]
+
+    def expand(self, patterns: Sequence[str], option: str) -> list[str]:
+        """Replace patterns such as ``PC*`` by the columns that they match, other than the IDs."""
+        columns = [name for table in self._tables() for name in table if name not in self.id_columns]
+        names = []
+        for pattern in patterns:
+            found = []
+            if not self.has(pattern):
+                found = [name for name in columns if fnmatchcase(name, pattern)]
+                found = found or [name for name in columns if fnmatchcase(name.casefold(), pattern.casefold())]
+            names += found or [pattern]
+        for name in names:
+            for part in self.parts(name):
+                self.locate(part, option)
+        return list(dict.fromkeys(names))
+
+    def numbers(self, term: str, option: str) -> NDArray[np.float64]:
+        """A numeric column, or for ``a:b`` the product of two."""
+        try:
+            return np.prod([numbers(*self.locate(part, option), self.missing) for part in self.parts(term)], axis=0)
+        except NotNumeric as error:
+            advice = "; for categories use --factor" if option == "--covariate" else ""
+            raise InputError(f"{error}{advice}") from None
+
+    def term(self, term: str, option: str) -> Term:
+        """A categorical column, or for ``a:b`` the combinations that occur. Missing values have the code -1."""
+        first, *others = (self._labels(part, option) for part in self.parts(term))
+        for other in others:
+            first = _cross(first, other)
+        return replace(first, name=term)
+
+    def meets(self, conditions: Sequence[str], option: str) -> NDArray[np.bool_]:
+        """The records that have, in each column of the ``COLUMN=VALUE`` conditions, one of its values."""
+        wanted: dict[str, list[str]] = {}
+        for condition in conditions:
+            name, equals, value = condition.partition("=")
+            if not equals:
+                raise InputError(f"{option} takes COLUMN=VALUE, not {condition!r}")
+            wanted.setdefault(self.locate(name.strip(), option)[1], []).append(value.strip())
+        met = np.ones(len(self.sample), dtype=bool)
+        for name, values in wanted.items():
+            table, column = self.locate(name, option)
+            codes, found = pd.factorize(table[column])
+            alike = [likeness(text) for text in found.tolist()]
+            if absent := [value for value in values if likeness(value) not in alike]:
+                raise InputError(
+                    f"{option}: no record of {table.attrs['name']} has {absent[0]!r} in column {column!r}; "
+                    f"its values are {examples(sorted(found), 30)}"
+                )
+            met &= np.isin(alike, [likeness(value) for value in values])[codes]
+        if not met.any():
+            raise InputError(f"{option}: no record meets all of {examples(conditions, 30)}")
+        return met
+
+    def id_term(self) -> Term:
+        """The IDs as a categorical column."""
+        levels = pc.unique(self.ids).sort()
+        return Term(self.id_columns[-1], positions(self.ids, levels), tuple(levels.to_pylist()))
+
+    def _tables(self) -> list[pd.DataFrame]:
+        return [self.table] if self.extra is None else [self.extra, self.table]
+
+    def _labels(self, name: str, option: str) -> Term:
+        table, column = self.locate(name, option)
+        if table is self.table and column == self.id_columns[-1]:
+            return self.id_term()
+        unknown_sex = ("0",) if table.attrs["format"] == "PLINK" and column == "SEX" and _is_fam(table) else ()
+        return labels(table, column, (*self.missing, *unknown_sex))
+
+
+def _is_fam(table: pd.DataFrame) -> bool:
+    return table.attrs["name"].endswith((".fam", ".psam"))
+
+
+def _cross(first: Term, second: Term) -> Term:
+    known = (first.codes >= 0) & (second.codes >= 0)
+    width = len(second.levels)
+    pairs, inverse = np.unique(first.codes[known].astype(np.int64) * width + second.codes[known], return_inverse=True)
+    codes = np.full(len(known), -1, dtype=np.int32)
+    codes[known] = inverse
+    # Escaping keeps ("a:b", "c") apart from ("a", "b:c").
+    endings = [level.replace(":", r"\:") for level in second.levels]
+    return Term(first.name, codes, tuple(f"{first.levels[p // width]}:{endings[p % width]}" for p in pairs.tolist()))

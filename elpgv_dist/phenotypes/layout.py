@@ -1,0 +1,158 @@
+"""Finding the table in a text: its separator, the row that heads it, and its cells."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.phenotypes.cells import MISSING_LABELS, is_number
+
+SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+_HEAD_LINES = 200
+_TITLE_LINES = 20
+_NOT_DATA = re.compile(r"##|# |```|<(Phenotype|Covariate|Numeric)>\W*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table's cells. `top` is its first row, which usually holds the names, and `above` the rows before that."""
+
+    separator: str
+    above: list[list[str]]
+    top: list[str]
+    columns: list[pa.ChunkedArray]
+
+
+def split_text(text: str, name: str, separator: str | None = None) -> Grid:
+    """Split a text, whose lines end in LF, into trimmed cells."""
+    separator = separator or _separator(_head(text))
+    if separator == " ":
+        text = _single_spaces(text)
+    lines = _head(text)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    rows = [row for row, _ in parsed]
+    if not any(map(any, rows)):
+        raise InputError(f"{name} is empty")
+    start = _top_row(rows)
+    width = _usual_width(rows[start + 1 :]) or len(rows[start])
+    body = pa.py_buffer(text.encode())[len("".join(lines[: parsed[start][1]]).encode()) :]
+    columns = _columns(body, separator, width, name)
+    return Grid(separator, rows[:start], _fit_top(rows[start], width, name), columns)
+
+
+def _head(text: str) -> list[str]:
+    """The first lines, with comments and markup left blank but as long as they were."""
+    lines = (match.group() for match in islice(re.finditer(r".*\n|.+", text), _HEAD_LINES))
+    return [" " * (len(line.encode()) - 1) + "\n" if _NOT_DATA.match(line) else line for line in lines]
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator that splits most lines alike. Spaces count only where nothing else does."""
+    lines = [line for line in lines if line.strip()]
+    if lines and re.match(r"\s*#?(FID|IID)1? +\w", lines[0]):
+        return " "
+    spaced = _usual_width([line.split() for line in lines]) > 1
+    agreement = {}
+    for separator in "\t;,|":
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        width = _usual_width(rows)
+        decimal = separator == "," and spaced and not any(re.search(r"\D,|,\D", line) for line in lines)
+        if width > 1 and not decimal:
+            agreement[separator] = sum(len(row) >= max(2, width - 1) for row in rows)
+    return max(agreement, key=agreement.__getitem__, default=" " if spaced else "\t")
+
+
+def _single_spaces(text: str) -> str:
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
+
+
+def _top_row(rows: list[list[str]]) -> int:
+    """Pass over titles and notes: they fill few cells, or are followed by a better row of names."""
+    # R and pandas leave the name of the first column empty.
+    filled = [1 + sum(map(bool, row[1:])) if any(row) else 0 for row in rows]
+    usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2]
+    top = next(row for row, count in enumerate(filled) if 2 * count > usual)
+    if [cell.lower() for cell in rows[top][:1]] == ["taxa"] and {"data", "covariate", "factor"} & set(rows[top]):
+        return min(top + 1, len(rows) - 1)  # TASSEL's row of column types
+    for row in range(top + 1, min(top + _TITLE_LINES, len(rows) - 1)):
+        numeric = any(map(is_number, rows[row]))
+        if numeric and filled[row] >= usual and filled[top] >= usual and all(filled[top:row]):
+            break
+        names = not numeric and not any(cell in MISSING_LABELS for cell in rows[row] if cell)
+        better = filled[row] > filled[top] or (filled[row] == filled[top] and not filled[row - 1])
+        if names and better and any(map(is_number, rows[row + 1])):
+            return row
+    return top
+
+
+def _fit_top(top: list[str], width: int, name: str) -> list[str]:
+    """Give the top row as many cells as the others, allowing for trailing separators."""
+    if any(top[width:]):
+        raise InputError(
+            f"{name}: the header has {len(top)} names but the rows have {width} cells; "
+            "put names that hold spaces or separators in double quotes, and write NA in empty cells"
+        )
+    return top[:width]
+
+
+def _columns(body: pa.Buffer, separator: str, width: int, name: str) -> list[pa.ChunkedArray]:
+    if body.size == 0:
+        return [pa.chunked_array([], pa.large_string())] * width
+    uneven = []
+
+    def on_uneven_row(row: arrow_csv.InvalidRow) -> str:
+        if not row.text.strip(f"{separator} \t`\x1a") or _NOT_DATA.match(row.text):
+            return "skip"
+        uneven.append(row)
+        return "error"
+
+    names = [str(column) for column in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(body),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven_row),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid as error:
+        if not uneven:
+            raise InputError(f"{name} can't be read as a table: {error}") from None
+        raise InputError(
+            f"{name}: the row {uneven[0].text[:80]!r} has {uneven[0].actual_columns} {SEPARATORS[separator]}-separated "
+            f"cells where the others have {width}; complete or delete it, and quote text that holds a separator"
+        ) from None
+    _check_quotes(table.columns[-1], separator, width, name)
+    return [_trimmed(column) for column in table.columns]
+
+
+def _check_quotes(last: pa.ChunkedArray, separator: str, width: int, name: str) -> None:
+    """A quote left open in the last column swallows the rows below, and yet leaves an even table."""
+    broken = last.filter(pc.match_substring(last, "\n")).to_pylist()
+    for cell in broken:
+        if any(line.count(separator) == width - 1 for line in cell.split("\n")[1:]):
+            raise InputError(f"{name}: the double quote before {cell[:40]!r} is not closed on its row; close it")
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Strip spaces, and the quotes that a space after the separator hid from the parser."""
+    column = pc.utf8_trim(column, " \t\n\0\xa0\u200b\u3000\ufeff")
+    if pc.any(pc.starts_with(column, '"')).as_py():
+        return pc.replace_substring_regex(column, r'^"([^"]*)"$', r"\1")
+    return column

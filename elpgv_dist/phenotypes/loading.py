@@ -1,0 +1,284 @@
+"""From a phenotype table and the user's options to a design and its traits."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.phenotypes.design import canonical_order, draft_design, gaps, recode, take_records
+from elpgv_dist.phenotypes.groups import connected_groups
+from elpgv_dist.phenotypes.ids import as_ids, check_overlap, find_ids, positions
+from elpgv_dist.phenotypes.joined import Joined
+from elpgv_dist.phenotypes.lists import IdList, listed_samples
+from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
+from elpgv_dist.phenotypes.records import Design, Trait
+from elpgv_dist.phenotypes.tables import TableLike, columns_like, read_table
+from elpgv_dist.phenotypes.traits import check_varies, mostly_numbers, only_trait, read_trait
+
+logger = logging.getLogger(__name__)
+
+ENCODING_VERSION = 1
+_NO_SAMPLE = r"^(|NA|NaN|#N/A|(grand |sub)?totals?|sum|mean|average|median|min|max|sd|std|count):?$"
+
+
+@dataclass(frozen=True, eq=False)
+class Phenotypes:
+    """Records joined to the genotyped samples.
+
+    `groups` has one number a genotyped sample and `test_records` one flag a record; each is None unless asked for.
+    `report` says how the files were read, who matched and what was dropped. `encoding` is what `encode_new` needs.
+    """
+
+    design: Design
+    traits: tuple[Trait, ...]
+    groups: NDArray[np.int32] | None
+    test_records: NDArray[np.bool_] | None
+    report: dict[str, Any]
+    encoding: dict[str, Any]
+
+
+def load_phenotypes(
+    phenotypes: TableLike,
+    sample_ids: Iterable[str],
+    options: PhenotypeOptions,
+    *,
+    keep: IdList = None,
+    remove: IdList = None,
+) -> Phenotypes:
+    """Read a phenotype table and join it, by ID, to the genotyped samples.
+
+    Parameters
+    ----------
+    phenotypes
+        A file or a DataFrame, with one row a record. A sample may have many records.
+    sample_ids
+        The genotyped samples, in the order of the genotypes.
+    options
+        The traits, the effects and the other columns to use.
+    keep, remove
+        The lists that chose `sample_ids`. Without them, a removed sample would pass for an ungenotyped check.
+
+    Returns
+    -------
+    The records whose covariates are known, in an order that doesn't depend on the table's.
+    """
+    samples = as_ids(sample_ids)
+    records, report = _join(phenotypes, samples, options)
+    options = _resolve(records, options)
+    records, dropped = _select(records, options, keep, remove)
+    groups = None
+    if options.group or options.relatives is not None:
+        groups = connected_groups(records, samples, as_texts(options.group), options.relatives)
+    draft = draft_design(records, len(samples), options)
+    kept, lacking = _complete(draft, report["file"])
+    dropped |= {"missing_covariate": int((~kept).sum()), "no_weight": int((kept & ~(draft.weight > 0)).sum())}
+    kept &= draft.weight > 0
+    if not (kept & (records.sample >= 0)).any():
+        raise InputError(f"{report['file']}: no record of a genotyped sample has a --record-weight above 0")
+    traits = [read_trait(records.table, name, options) for name in options.traits]
+    for trait in traits:
+        check_varies(trait, kept & (records.sample >= 0), report["file"])
+    tested = records.meets(as_texts(options.test_on), "--test-on") if options.test_on else None
+    flags = [] if tested is None else [tested]
+    rows = canonical_order(draft, kept, [*flags, *(trait.values for trait in traits)])
+    design = take_records(draft, rows)
+    traits = [replace(trait, values=trait.values[rows]) for trait in traits]
+    if tested is not None:
+        tested = tested[rows]
+        _check_test_records(design, traits, tested)
+    report |= {
+        "records": len(rows),
+        "records_not_genotyped": int((design.sample >= design.n_genotyped).sum()),
+        "dropped": dropped,
+        "missing_by_covariate": lacking,
+        "traits": {trait.name: _describe(trait, design) for trait in traits},
+        "groups": None if groups is None else int(groups.max()) + 1,
+    }
+    _log(report)
+    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options))
+
+
+def encode_new(
+    encoding: dict[str, Any],
+    table: TableLike,
+    sample_ids: Iterable[str],
+    *,
+    id: str | None = None,
+    missing: Sequence[str] = (),
+) -> Design:
+    """Read the covariates and factors of new samples as a fit read those of its own.
+
+    Parameters
+    ----------
+    encoding
+        `Phenotypes.encoding` of the fit.
+    table, sample_ids
+        The new samples' covariates, and the samples in the order of their genotypes.
+    id, missing
+        The ID column, if it can't be found, and missing codes beyond those of the fit.
+
+    Returns
+    -------
+    A design with the fit's fixed effects and no random one. It leaves out the records of ungenotyped samples, and
+    those with a missing covariate or a level that the fit never saw.
+    """
+    if encoding.get("version") != ENCODING_VERSION:
+        raise InputError("the model's covariates were saved by another version of elpgv_dist; fit it again")
+    options = PhenotypeOptions(
+        id=id,
+        missing=(*encoding["missing"], *as_texts(missing)),
+        covariates=encoding["covariates"],
+        factors=[name for name, _ in encoding["factors"]],
+    )
+    samples = as_ids(sample_ids)
+    records, report = _join(table, samples, options, stem="COVAR")
+    draft = draft_design(records.take(records.sample >= 0), len(samples), options)
+    factors = tuple(recode(term, levels) for term, (_, levels) in zip(draft.factors, encoding["factors"], strict=True))
+    draft = replace(draft, factors=factors)
+    kept, lacking = _complete(draft, report["file"])
+    if lacking:
+        logger.warning("Records left out for a missing covariate or a level that the fit never saw: %s", lacking)
+    rows = canonical_order(draft, kept)
+    return replace(take_records(draft, rows), factors=tuple(replace(term, codes=term.codes[rows]) for term in factors))
+
+
+def _join(
+    source: TableLike, samples: pa.Array, options: PhenotypeOptions, stem: str = "PHENO"
+) -> tuple[Joined, dict[str, Any]]:
+    known = samples.to_pylist()
+    table = read_table(source, known, stem)
+    measured = [column for name in (*options.traits, *options.covariates) for column in columns_like(table, name)]
+    column = find_ids(table, samples, options.id, measured)
+    report = check_overlap(table, column, samples, named=options.id is not None)
+    records = Joined(table, column.columns, column.ids, positions(column.ids, samples), options.missing)
+    if options.covariate_file is not None:
+        extra = read_table(options.covariate_file, known, "COVAR")
+        name = options.id if options.id and columns_like(extra, options.id) else None
+        column = find_ids(extra, samples, name)
+        report["covariate_file"] = check_overlap(extra, column, samples, named=options.id is not None)
+        records = records.with_covariates(extra, column)
+    return records, report
+
+
+def _resolve(records: Joined, options: PhenotypeOptions) -> PhenotypeOptions:
+    """Spell out patterns, the covariates of a file from which none was named, and a trait that was not named."""
+    covariates = records.expand(options.covariates, "--covariate")
+    factors = records.expand(options.factors, "--factor")
+    random = records.expand(options.random, "--random")
+    effects = [part for term in (*covariates, *factors, *random) for part in records.parts(term)]
+    others = [
+        part for term in as_texts(options.group) + as_texts(options.record_weight) for part in records.parts(term)
+    ]
+    others += [condition.partition("=")[0].strip() for condition in as_texts(options.where) + as_texts(options.test_on)]
+    extra = records.extra
+    if extra is not None and not any(columns_like(extra, name) for name in (*effects, *others)):
+        effects += list(extra)
+        covariates += [name for name in extra if mostly_numbers(extra, name)]
+        factors += [name for name in extra if name not in covariates]
+        logger.info("No column of %s was named, so all are used: %s", extra.attrs["name"], ", ".join(extra))
+
+    def in_table(names: Iterable[str]) -> set[str]:
+        return {column for name in names for column in columns_like(records.table, name)}
+
+    used = in_table([*effects, *others, *records.id_columns])
+    traits = options.traits or [only_trait(records.table, used, options)]
+    if both := in_table(traits) & in_table([*effects, *records.id_columns]):
+        raise InputError(
+            f"{records.table.attrs['name']}: {min(both)!r} is the --trait, so it can't also be the --id, a "
+            "--covariate, a --factor or a --random effect; name the effects one by one, without it"
+        )
+    return replace(options, traits=traits, covariates=covariates, factors=factors, random=random)
+
+
+def _select(records: Joined, options: PhenotypeOptions, keep: IdList, remove: IdList) -> tuple[Joined, dict[str, int]]:
+    """Leave out the rows that are not wanted, counting each under its first reason."""
+    ungenotyped = records.sample < 0
+    no_sample = np.asarray(pc.match_substring_regex(records.ids, _NO_SAMPLE, ignore_case=True))
+    unlisted = np.zeros(len(ungenotyped), dtype=bool)
+    for source, wanted in ((keep, True), (remove, False)):
+        if source is not None:
+            unlisted |= (positions(records.ids, as_ids(listed_samples(source))) >= 0) != wanted
+    reasons = {
+        "no_id": ungenotyped & no_sample,
+        "keep_remove": unlisted,
+        "where": ~records.meets(as_texts(options.where), "--where"),
+        # Checks help to estimate the other effects. With no such effect they have nothing to give.
+        "not_genotyped": ungenotyped & (not (options.covariates or options.factors or options.random)),
+    }
+    kept, dropped = np.ones(len(ungenotyped), dtype=bool), {}
+    for reason, unwanted in reasons.items():
+        dropped[reason] = int((kept & unwanted).sum())
+        kept &= ~unwanted
+    if not (kept & ~ungenotyped).any():
+        raise InputError(f"{records.table.attrs['name']}: --where, --keep and --remove leave no genotyped sample")
+    return records.take(kept), dropped
+
+
+def _complete(draft: Design, file: str) -> tuple[NDArray[np.bool_], dict[str, int]]:
+    """The records that have every covariate and level, and how many lack each."""
+    kept, lacking = np.ones(len(draft.sample), dtype=bool), {}
+    for name, absent in gaps(draft).items():
+        if absent.any():
+            lacking[name] = int(absent.sum())
+            kept &= ~absent
+    if not (kept & (draft.sample < draft.n_genotyped)).any():
+        raise InputError(
+            f"{file}: no record of a genotyped sample has a usable value for every --covariate, --factor and --random "
+            f"effect. Of {len(kept):,} records, these lack one: {_counts(lacking)}"
+        )
+    return kept, lacking
+
+
+def _check_test_records(design: Design, traits: Sequence[Trait], tested: NDArray[np.bool_]) -> None:
+    for trait in traits:
+        usable = tested[~np.isnan(trait.values) & (design.sample < design.n_genotyped)]
+        if usable.all() or not usable.any():
+            raise InputError(
+                f"--test-on leaves no record of {trait.name!r} to {'train' if usable.all() else 'test'} on"
+            )
+
+
+def _describe(trait: Trait, design: Design) -> dict[str, Any]:
+    known = ~np.isnan(trait.values)
+    summary = {
+        "type": "binary" if trait.binary else "continuous",
+        "records": int(known.sum()),
+        "missing": int((~known).sum()),
+        "genotyped_samples": len(design.genotyped_rows(known)),
+    }
+    if trait.binary:
+        cases, controls = (int((trait.values == value).sum()) for value in (1, 0))
+        summary |= {"case": trait.case, "control": trait.control, "cases": cases, "controls": controls}
+    return summary
+
+
+def _encoding(design: Design, options: PhenotypeOptions) -> dict[str, Any]:
+    return {
+        "version": ENCODING_VERSION,
+        "missing": list(options.missing),
+        "covariates": list(design.covariate_names),
+        "factors": [[term.name, list(term.levels)] for term in design.factors],
+    }
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+
+
+def _log(report: dict[str, Any]) -> None:
+    logger.info("%(file)s: %(matched)d of %(samples)d IDs in column %(id_column)s are genotyped", report)
+    if dropped := _counts({reason.replace("_", " "): count for reason, count in report["dropped"].items()}):
+        logger.info("Records dropped, by reason: %s", dropped)
+    for name, trait in report["traits"].items():
+        text = "{records:,} records, {genotyped_samples:,} genotyped samples"
+        if trait["type"] == "binary":
+            text += "; the case is {case} ({cases:,} records) and the control {control} ({controls:,})"
+        logger.info("%s: %s", name, text.format(**trait))
