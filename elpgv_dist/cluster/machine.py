@@ -19,6 +19,8 @@ INTERPRETER_BYTES = 350_000_000
 USABLE_SHARE = 0.75
 """The share of a limit that is planned for. Dask pauses a worker at 0.8 of its limit."""
 SMALLEST_TASK_BYTES = 500_000_000
+"""By default, cores are left idle rather than given less than this."""
+ADVISED_TASK_BYTES = 100_000_000
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -34,6 +36,12 @@ def parse_memory(size: int | str) -> int:
         if isinstance(size, str) and size[:1].isdigit() and not size.isdigit() and parse_bytes(size) > 0:
             return parse_bytes(size)
     raise InputError(f"{size!r} is not an amount of memory; give a number and a unit, such as 4GB")
+
+
+def require_workers(workers: int | None) -> None:
+    """Refuse a number of workers below one."""
+    if workers is not None and workers < 1:
+        raise InputError(f"the number of workers must be at least 1, not {workers}")
 
 
 def available_cores() -> int:
@@ -56,6 +64,16 @@ def available_memory() -> int:
 def task_memory(limit: int, threads: int) -> int:
     """The bytes that each of `threads` tasks may use in a process that must stay under `limit`."""
     return max(int(limit * USABLE_SHARE) - INTERPRETER_BYTES, 0) // threads
+
+
+def require_room(limit: int, threads: int) -> None:
+    """Refuse a worker's memory limit if it leaves each task under a tenth of the least that is advised."""
+    if task_memory(limit, threads) < ADVISED_TASK_BYTES // 10:
+        advised = (INTERPRETER_BYTES + threads * ADVISED_TASK_BYTES) / USABLE_SHARE
+        raise InputError(
+            f"a worker with {limit // 10**6} MB of memory has no room for {threads} task(s) beside Python "
+            f"and its libraries; give each worker at least {math.ceil(advised / 10**6)}MB"
+        )
 
 
 def default_workers(memory: int | None) -> int:

@@ -1,0 +1,109 @@
+"""The worker's side of the client runner.
+
+Calls and their outcomes travel as opaque bytes, so that the scheduler neither searches nor imports them.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import pickle
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from distributed import Worker, get_worker
+from distributed.core import Status
+from distributed.protocol import to_serialize
+from distributed.protocol.pickle import dumps
+
+from elpgv_dist.cluster.machine import one_library_thread
+from elpgv_dist.cluster.progress import Cancelled, listening
+
+REPORT_SECONDS = 1.0
+STEP_HANDLER = "elpgv_step"
+_SERVING = (Status.running, Status.paused)
+
+
+class WorkerTraceback(Exception):
+    """Where on the worker an error was raised."""
+
+
+def run_task(call: bytes, topic: str) -> bytes | None:
+    """Run a call as a Dask task, and publish its progress. Gives None if it was stopped."""
+    worker = get_worker()
+    key = worker.get_current_task()
+    due = time.monotonic() + REPORT_SECONDS
+
+    def listener(fraction: float) -> None:
+        nonlocal due
+        task = worker.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
+            raise Cancelled
+        if time.monotonic() >= due:
+            due = time.monotonic() + REPORT_SECONDS
+            worker.log_event(topic, (key, float(fraction)))
+
+    try:
+        with listening(listener):
+            return _outcome(call)
+    except Cancelled:
+        return None
+
+
+def serve_steps(dask_worker: Worker) -> None:
+    """Let a worker take steps straight from the driver, one at a time, on one of its task threads."""
+    turn = asyncio.Lock()
+
+    async def step(call: bytes | None) -> Any:
+        if call is None:
+            return None
+        async with turn:
+            if dask_worker.status not in _SERVING:
+                return None
+            outcome = await asyncio.get_running_loop().run_in_executor(dask_worker.executor, _outcome, call)
+        return {"outcome": to_serialize(outcome)}
+
+    dask_worker.handlers.setdefault(STEP_HANDLER, step)
+
+
+def unpack(outcome: bytes) -> Any:
+    """Return a call's result, or raise its error."""
+    value, trace = pickle.loads(outcome)
+    if trace is not None:
+        raise value from WorkerTraceback(trace)
+    return value
+
+
+def _outcome(call: bytes) -> bytes:
+    try:
+        function: Callable[[], object] = pickle.loads(call)
+        with one_library_thread():
+            return dumps((function(), None))
+    except Exception as error:
+        return _pack_error(error, traceback.format_exc())
+
+
+def _pack_error(error: Exception, trace: str) -> bytes:
+    try:
+        packed = dumps((error, trace))
+        pickle.loads(packed)
+    except Exception:
+        return dumps((_PlainError(type(error), str(error)), trace))
+    return packed
+
+
+class _PlainError:
+    """Stands in for an error that pickle can't rebuild, and arrives as that type with that message."""
+
+    def __init__(self, kind: type[Exception], message: str) -> None:
+        self._parts = (kind, message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild_error, self._parts
+
+
+def _rebuild_error(kind: type[Exception], message: str) -> Exception:
+    error = kind.__new__(kind)
+    error.args = (message,)
+    return error

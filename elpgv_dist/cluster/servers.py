@@ -1,0 +1,143 @@
+"""Dask's scheduler and worker with TLS and without their HTTP servers, which no option turns off."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import dask
+import psutil
+from distributed import Client, Scheduler, Security, SpecCluster, Worker
+
+from elpgv_dist.errors import InputError, RunError
+from elpgv_dist.files import atomic, private_folder
+
+logger = logging.getLogger(__name__)
+
+WORKER_ENVIRONMENT = {
+    # Each of a worker's threads runs one task, so the libraries get one thread each.
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    # Dask's own setting returns every freed array to the system, and the next one is then paged in afresh.
+    "MALLOC_TRIM_THRESHOLD_": "33554432",
+    "MALLOC_MMAP_THRESHOLD_": "8388608",
+    # Shards aren't Dask's data, so spilling frees nothing and a paused worker would never resume.
+    **{f"DASK_DISTRIBUTED__WORKER__MEMORY__{stage}": "False" for stage in ("TARGET", "SPILL", "PAUSE")},
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
+CERTIFICATE, KEY = "certificate.pem", "key.pem"
+
+
+class QuietScheduler(Scheduler):
+    """A scheduler that listens on its TLS port alone."""
+
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Serve no pages: they would show logs to anyone, without keys."""
+
+
+class QuietWorker(Worker):
+    """A worker that listens on its TLS port alone."""
+
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        """Serve no pages."""
+
+
+def worker_arguments(folder: Path) -> list[str]:
+    """The options of `dask worker` that make it quiet and give it the keys in `folder`."""
+    certificate, key = str(folder / CERTIFICATE), str(folder / KEY)
+    tls = ["--protocol", "tls", "--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key]
+    return [*tls, "--no-dashboard", "--worker-class", f"{__name__}.{QuietWorker.__name__}"]
+
+
+def shared_parent() -> Path:
+    """Where keys go by default when workers are on other nodes: under the home folder, which nodes share."""
+    return Path.home() / ".cache" / "elpgv_dist"
+
+
+@contextmanager
+def cluster_folder(parent: Path) -> Iterator[Path]:
+    """A private folder for one cluster's keys, scripts and logs, removed afterwards."""
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="elpgv-cluster-", dir=private_folder(parent)))
+    except OSError as error:
+        raise RunError(f"can't write the cluster's keys in {parent}: {error.strerror}") from error
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def serve(folder: Path, options: Mapping[str, Any], dashboard_port: int | None = None) -> Iterator[Client]:
+    """Start a scheduler in this process with new keys, which go to `folder`, and yield its client."""
+    security = Security.temporary()
+    for name, content in ((CERTIFICATE, security.tls_ca_file), (KEY, security.tls_worker_key)):
+        with atomic(folder / name) as draft:
+            draft.write_text(content)
+    options = {**options, "protocol": "tls", "security": security, "dashboard": dashboard_port is not None}
+    options["dashboard_address"] = None if dashboard_port is None else f"127.0.0.1:{dashboard_port}"
+    scheduler = {"cls": QuietScheduler if dashboard_port is None else Scheduler, "options": options}
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+        try:
+            # A lost worker is routine here; what can't be recovered from is raised by the runner.
+            cluster = SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.CRITICAL)
+        except RuntimeError as error:
+            raise RunError(f"the Dask scheduler did not start: {error.__cause__ or error}") from error
+        stack.enter_context(cluster)
+        if dashboard_port is not None:
+            logger.info("Dashboard at http://127.0.0.1:%d/status", cluster.scheduler.http_server.port)
+        yield stack.enter_context(Client(cluster))
+
+
+def listening_options(interface: str | None) -> dict[str, str]:
+    """Where a scheduler listens for other nodes: on `interface`, or else at the address of this host's name."""
+    addresses = {
+        name: entry.address
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family == socket.AF_INET
+    }
+    if interface is not None:
+        if interface not in addresses:
+            raise InputError(f"this machine has no network interface {interface!r}; it has {', '.join(addresses)}")
+        return {"host": addresses[interface]}
+    outward = [address for address in addresses.values() if not ip_address(address).is_loopback] or ["127.0.0.1"]
+    try:
+        named = socket.gethostbyname(socket.gethostname())
+    except OSError:
+        named = None
+    return {"host": named if named in outward else outward[0]}
+
+
+@contextmanager
+def exit_on_termination() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into `SystemExit` with the shell's status for them, so that clean-up runs."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
+
+    def leave(received: int, _: object) -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: None)  # A second signal must not cut the clean-up short.
+        raise SystemExit(128 + received)
+
+    with ExitStack() as stack:
+        for number in numbers:
+            stack.callback(signal.signal, number, signal.signal(number, leave))
+        yield
+
+
+def log_tail(log: Path, lines: int = 25) -> str:
+    """The end of a worker's log, indented."""
+    text = log.read_text(errors="replace") if log.exists() else ""
+    return "\n".join(f"    {line}" for line in text.splitlines()[-lines:])
