@@ -16,7 +16,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.records import Term
 
 MISSING_LABELS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"})
-_MISSING_NUMBERS = MISSING_LABELS | {"na", "Na", "N/a", "NAN", "null", "None", "-", "?"}
+_MISSING_NUMBERS = MISSING_LABELS | {"na", "Na", "N/a", "NAN", "null", "None", "none", "-", "?"}
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _NEGATIVE_CODES = (-9, -99, -999, -9999, -99999)
 _POSITIVE_CODES = (99, 999, 9999, 99999)
@@ -66,9 +66,9 @@ def numbers(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> ND
     """
     codes = _codes(table, missing)
     text = pa.array(table[column])
-    absent = pc.is_in(text, pa.array(sorted(_MISSING_NUMBERS.union(codes)), text.type))
-    if pc.any(absent).as_py():
-        text = pc.if_else(absent, None, text)
+    absent = pa.array(sorted(_MISSING_NUMBERS.union(codes)), text.type)
+    if len(text) and pc.min(pc.binary_length(text)).as_py() <= pc.max(pc.binary_length(absent)).as_py():
+        text = pc.if_else(pc.is_in(text, absent), None, text)
     try:
         parsed = pc.cast(text, pa.float64())
     except pa.ArrowInvalid:
@@ -90,6 +90,12 @@ def labels(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> Ter
     texts = [spelling(text) for text in found.tolist()]
     levels = sorted(set(texts) - absent)
     _check_codes(table, column, np.array([int(code) for code in _NEGATIVE_CODES if str(code) in levels]), missing)
+    check_spellings(table, column, levels)
+    return Term(column, pd.Index(levels, dtype=object).get_indexer(texts).astype(np.int32)[codes], tuple(levels))
+
+
+def check_spellings(table: pd.DataFrame, column: str, levels: Iterable[str]) -> None:
+    """Stop at two levels that may be one, typed in two ways."""
     seen: dict[str, str] = {}
     for level in levels:
         if (other := seen.setdefault(likeness(level), level)) != level:
@@ -97,7 +103,6 @@ def labels(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> Ter
                 f"{table.attrs['name']}: column {column!r} holds both {other!r} and {level!r}, which differ only in "
                 "letter case, spaces or a full stop; spell them alike or, if they do differ, rename one"
             )
-    return Term(column, pd.Index(levels, dtype=object).get_indexer(texts).astype(np.int32)[codes], tuple(levels))
 
 
 def _codes(table: pd.DataFrame, missing: Sequence[str]) -> list[str]:

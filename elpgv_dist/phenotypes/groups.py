@@ -64,7 +64,7 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
     related = np.ones(len(table), dtype=bool)
     for column in table:
         if (least := _RELATED.get(plain_name(column))) is not None:
-            related &= ~(numbers(table, column, ["none", "-inf"]) < least)
+            related &= numbers(table, column, ["none", "-inf"]) >= least
             logger.info("%d of %d pairs in %s have a %s of %g or more", related.sum(), len(table), name, column, least)
     unknown = pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type)
     strangers = pc.unique(mentioned.filter(pc.invert(pc.is_in(mentioned, unknown))))

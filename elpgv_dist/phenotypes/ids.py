@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import examples, likeness
-from elpgv_dist.phenotypes.tables import columns_like, find_column, plain_name
+from elpgv_dist.phenotypes.cells import examples
+from elpgv_dist.phenotypes.tables import TEXT, columns_like, find_column, plain_name
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class IdColumn:
 
 def as_ids(texts: Any) -> pa.Array:
     """IDs in the spelling by which they are compared: trimmed, and with composed accents."""
-    if not isinstance(texts, pd.Series):
+    if not isinstance(texts, pd.Series) or texts.dtype != TEXT:
         texts = [str(text) for text in (texts.tolist() if isinstance(texts, np.ndarray) else texts)]
     ids = pc.utf8_trim_whitespace(pa.array(texts, pa.large_string()))
     ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
@@ -77,31 +77,32 @@ def find_ids(table: pd.DataFrame, samples: pa.Array, name: str | None, measured:
     choices = [
         best_ids(table, column, family if plain_name(column) == "iid" else None, samples) for column in columns or table
     ]
-    counts = [count_matches(choice.ids, samples) for choice in choices]
+    counts = _count_each(choices, samples)
     if not max(counts):
         raise InputError(f"no ID matches. {_explain(table, _likeliest(choices, samples), samples)}")
     rivals = [choice for choice, count in zip(choices, counts, strict=True) if 2 * count >= max(counts)]
     chosen = _choose(table, rivals)
+    _check_alignment(table, chosen)
     if family is not None and len(chosen.columns) == 1 and plain_name(chosen.columns[0]) == "iid":
         _check_families(table, family, chosen, samples)
     return chosen
 
 
 def check_overlap(table: pd.DataFrame, column: IdColumn, samples: pa.Array, named: bool) -> dict[str, Any]:
-    """Count who matched. Explain a low overlap, and stop at one that chance or spelling accounts for."""
-    distinct = pc.unique(column.ids)
-    distinct = distinct.filter(pc.not_equal(distinct, ""))
+    """Count who matched, and explain a low overlap. Unless the column was `named`, stop if the IDs look damaged."""
+    distinct = pc.unique(column.ids.filter(pc.not_equal(column.ids, "")))
     matched = count_matches(distinct, samples)
     near = _near_misses(distinct, samples)
     share = matched / min(len(distinct), len(samples))
     if near or share < _LOW_OVERLAP:
         message = f"{matched:,} of {len(distinct):,} IDs match. {_explain(table, column, samples)}"
-        if not named and (share < _CHANCE_OVERLAP or len(near) > matched):
-            raise InputError(f"only {message}, or to go on with these matches")
+        damaged = len(near) > matched or any(a.casefold().lstrip("0") == b.casefold().lstrip("0") for a, b in near)
+        if not named and (share < _CHANCE_OVERLAP or damaged):
+            raise InputError(f"{message} and go on with the IDs that match")
         logger.warning(message)
     return {
         "file": table.attrs["name"],
-        **{key: table.attrs[key] for key in ("format", "separator", "header", "decimal_commas")},
+        **{key: table.attrs[key] for key in ("format", "sheet", "separator", "header", "decimal_commas")},
         "rows": len(table),
         "id_column": "_".join(column.columns),
         "samples": len(distinct),
@@ -112,21 +113,43 @@ def check_overlap(table: pd.DataFrame, column: IdColumn, samples: pa.Array, name
     }
 
 
+def _count_each(choices: Sequence[IdColumn], samples: pa.Array) -> list[int]:
+    """How many samples each column names. One look-up serves all, as indexing the samples is the dear part."""
+    found = pc.index_in(pa.chunked_array([choice.ids for choice in choices]), samples)
+    rows = len(choices[0].ids)
+    return [pc.count_distinct(found.slice(start, rows)).as_py() for start in range(0, len(found), rows)]
+
+
+def _named_as_id(column: str) -> bool:
+    return _ID_NAME.fullmatch(plain_name(column)) is not None
+
+
 def _choose(table: pd.DataFrame, rivals: Sequence[IdColumn]) -> IdColumn:
     """Row numbers, plots and parents can match too. Decide by the columns' names, or not at all."""
-    row_numbers = [
-        rival
-        for rival in rivals
-        if rival.columns[-1] in table.attrs["unnamed"] and pc.all(pc.utf8_is_digit(rival.ids)).as_py()
-    ]
-    rivals = [rival for rival in rivals if not any(rival is other for other in row_numbers)] or rivals
-    rivals = [rival for rival in rivals if _ID_NAME.fullmatch(plain_name(rival.columns[-1]))] or rivals
+    named = [rival for rival in rivals if _named_as_id(rival.columns[-1])]
+    if len(named) == 1 and len(rivals) > 1 and plain_name(named[0].columns[-1]) == "id":
+        # A column called "id" may just count the rows, beside another that names each sample once.
+        counts_rows = named[0].ids.equals(as_ids(range(1, len(table) + 1)))
+        others = [rival for rival in rivals if rival.columns[-1] not in table.attrs["unnamed"]]
+        named = [rival for rival in others if len(pc.unique(rival.ids)) == len(table)] if counts_rows else named
+    rivals = named or rivals
     if not all(rival.ids.equals(rivals[0].ids) for rival in rivals):
         raise InputError(
             f"{table.attrs['name']}: the columns {examples(rival.columns[-1] for rival in rivals)} all hold IDs of "
             "genotyped samples; name the right one with --id"
         )
     return rivals[0]
+
+
+def _check_alignment(table: pd.DataFrame, column: IdColumn) -> None:
+    """A header that is one name short is R's way with row names, unless that moves the ID's name off the IDs."""
+    if table.attrs["short_header"] and column.columns == (table.columns[0],):
+        doubtful = table.attrs["separator"] == "comma" and table.iloc[:, -1].str.fullmatch(r"\d*").all()
+        if doubtful or _named_as_id(table.columns[1]):
+            raise InputError(
+                f"{table.attrs['name']}: the rows have one cell more than the header; name every column, and use "
+                "semicolons as separators if the numbers have decimal commas"
+            )
 
 
 def _check_families(table: pd.DataFrame, family: str, column: IdColumn, samples: pa.Array) -> None:
@@ -140,41 +163,43 @@ def _check_families(table: pd.DataFrame, family: str, column: IdColumn, samples:
         )
 
 
-def _unmatched(ids: pa.Array, among: pa.Array) -> list[str]:
-    return pc.unique(ids.filter(pc.invert(pc.is_in(ids, among)))).to_pylist()
+def _unmatched(ids: pa.Array, among: pa.Array) -> pa.Array:
+    return pc.unique(ids.filter(pc.invert(pc.is_in(ids, among))))
 
 
-def _loose(text: str) -> str:
-    """An ID without what spreadsheets and R change: case, punctuation, leading zeros, and an X before a digit."""
-    return re.sub(r"^x?0*(?=\d)|[\W_]", "", likeness(text))
+def _loose(ids: pa.Array) -> pa.Array:
+    """IDs without what spreadsheets and R change: case, punctuation, leading zeros, and an X before a digit."""
+    bare = pc.replace_substring_regex(pc.utf8_lower(ids), r"^x(\d)|[^\pL\pN]", r"\1")
+    return pc.utf8_ltrim(bare, "0")
 
 
 def _near_misses(ids: pa.Array, samples: pa.Array) -> list[tuple[str, str]]:
     """Pairs of an unmatched ID and a genotyped one that it resembles."""
     strangers = _unmatched(ids, samples)
-    resembling = {_loose(sample): sample for sample in samples.to_pylist()} if strangers else {}
-    return sorted((text, resembling[key]) for text in strangers if (key := _loose(text)) in resembling and key)
+    strangers = strangers.filter(pc.not_equal(_loose(strangers), ""))
+    if not len(strangers):
+        return []
+    resembled = positions(_loose(strangers), _loose(samples))
+    near = resembled >= 0
+    return sorted(zip(strangers.filter(near).to_pylist(), samples.take(resembled[near]).to_pylist(), strict=True))
 
 
 def _likeliest(choices: Sequence[IdColumn], samples: pa.Array) -> IdColumn:
-    resembling = {_loose(sample) for sample in samples.to_pylist()}
-
-    def evidence(choice: IdColumn) -> tuple[int, bool]:
-        near = resembling.intersection(map(_loose, choice.ids[:1000].to_pylist()))
-        return len(near), bool(_ID_NAME.fullmatch(plain_name(choice.columns[-1])))
-
-    return max(choices, key=evidence)
+    """The column to show when none matches."""
+    near = _count_each([IdColumn(choice.columns, _loose(choice.ids[:1000])) for choice in choices], _loose(samples))
+    evidence = [(count, _named_as_id(choice.columns[-1])) for count, choice in zip(near, choices, strict=True)]
+    return choices[evidence.index(max(evidence))]
 
 
 def _explain(table: pd.DataFrame, column: IdColumn, samples: pa.Array) -> str:
     text = (
         f"Only in column {column.columns[-1]!r} of {table.attrs['name']}: "
-        f"{examples(sorted(_unmatched(column.ids, samples))) or 'none'}. "
-        f"Only in the genotypes: {examples(_unmatched(samples, column.ids)) or 'none'}. "
+        f"{examples(_unmatched(column.ids, samples).sort()[:6].to_pylist()) or 'none'}. "
+        f"Only in the genotypes: {examples(_unmatched(samples, column.ids)[:6].to_pylist()) or 'none'}. "
     )
     if near := _near_misses(column.ids, samples):
         text += (
             f"{len(near):,} differ from a genotyped ID only in letter case, punctuation or leading zeros, such as "
-            f"{near[0][0]!r} and {near[0][1]!r}, and are taken for other samples. "
+            f"{near[0][0]!r} and {near[0][1]!r}; such IDs do not match. "
         )
     return text + "Spell the IDs alike in both files, or give --id to name the ID column"

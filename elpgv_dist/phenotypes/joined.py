@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import NotNumeric, examples, labels, likeness, numbers
+from elpgv_dist.phenotypes.cells import NotNumeric, check_spellings, examples, labels, likeness, numbers, spelling
 from elpgv_dist.phenotypes.ids import IdColumn, positions
 from elpgv_dist.phenotypes.records import Term
 from elpgv_dist.phenotypes.tables import columns_like, find_column
@@ -119,7 +119,9 @@ class Joined:
                     f"{option}: no record of {table.attrs['name']} has {absent[0]!r} in column {column!r}; "
                     f"its values are {examples(sorted(found), 30)}"
                 )
-            met &= np.isin(alike, [likeness(value) for value in values])[codes]
+            chosen = np.isin(alike, [likeness(value) for value in values])
+            check_spellings(table, column, map(spelling, found[chosen]))
+            met &= chosen[codes]
         if not met.any():
             raise InputError(f"{option}: no record meets all of {examples(conditions, 30)}")
         return met
@@ -136,12 +138,8 @@ class Joined:
         table, column = self.locate(name, option)
         if table is self.table and column == self.id_columns[-1]:
             return self.id_term()
-        unknown_sex = ("0",) if table.attrs["format"] == "PLINK" and column == "SEX" and _is_fam(table) else ()
+        unknown_sex = ("0",) if column == "SEX" and table.attrs["name"].endswith((".fam", ".psam")) else ()
         return labels(table, column, (*self.missing, *unknown_sex))
-
-
-def _is_fam(table: pd.DataFrame) -> bool:
-    return table.attrs["name"].endswith((".fam", ".psam"))
 
 
 def _cross(first: Term, second: Term) -> Term:

@@ -16,6 +16,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.cells import MISSING_LABELS, is_number
 
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "space"}
+_BLANKS = " \t\n\0\xa0\u200b\u3000\ufeff"
 _HEAD_LINES = 200
 _TITLE_LINES = 20
 _NOT_DATA = re.compile(r"##|# |```|<(Phenotype|Covariate|Numeric)>\W*$", re.IGNORECASE)
@@ -44,7 +45,7 @@ def split_text(text: str, name: str, separator: str | None = None) -> Grid:
         raise InputError(f"{name} is empty")
     start = _top_row(rows)
     width = _usual_width(rows[start + 1 :]) or len(rows[start])
-    body = pa.py_buffer(text.encode())[len("".join(lines[: parsed[start][1]]).encode()) :]
+    body = text[sum(map(len, lines[: parsed[start][1]])) :]
     columns = _columns(body, separator, width, name)
     return Grid(separator, rows[:start], _fit_top(rows[start], width, name), columns)
 
@@ -52,7 +53,7 @@ def split_text(text: str, name: str, separator: str | None = None) -> Grid:
 def _head(text: str) -> list[str]:
     """The first lines, with comments and markup left blank but as long as they were."""
     lines = (match.group() for match in islice(re.finditer(r".*\n|.+", text), _HEAD_LINES))
-    return [" " * (len(line.encode()) - 1) + "\n" if _NOT_DATA.match(line) else line for line in lines]
+    return [" " * (len(line) - 1) + "\n" if _NOT_DATA.match(line) else line for line in lines]
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -91,6 +92,10 @@ def _top_row(rows: list[list[str]]) -> int:
     top = next(row for row, count in enumerate(filled) if 2 * count > usual)
     if [cell.lower() for cell in rows[top][:1]] == ["taxa"] and {"data", "covariate", "factor"} & set(rows[top]):
         return min(top + 1, len(rows) - 1)  # TASSEL's row of column types
+    if top and len(rows[top]) == 2 and len(rows[top - 1]) == filled[top - 1] == 1:
+        value = rows[top][1]
+        if is_number(value) or value in MISSING_LABELS:
+            return top - 1  # R's row names and one named column
     for row in range(top + 1, min(top + _TITLE_LINES, len(rows) - 1)):
         numeric = any(map(is_number, rows[row]))
         if numeric and filled[row] >= usual and filled[top] >= usual and all(filled[top:row]):
@@ -112,10 +117,11 @@ def _fit_top(top: list[str], width: int, name: str) -> list[str]:
     return top[:width]
 
 
-def _columns(body: pa.Buffer, separator: str, width: int, name: str) -> list[pa.ChunkedArray]:
-    if body.size == 0:
+def _columns(body: str, separator: str, width: int, name: str) -> list[pa.ChunkedArray]:
+    if not body:
         return [pa.chunked_array([], pa.large_string())] * width
     uneven = []
+    quoted = '"' in body
 
     def on_uneven_row(row: arrow_csv.InvalidRow) -> str:
         if not row.text.strip(f"{separator} \t`\x1a") or _NOT_DATA.match(row.text):
@@ -126,9 +132,9 @@ def _columns(body: pa.Buffer, separator: str, width: int, name: str) -> list[pa.
     names = [str(column) for column in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(body),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_uneven_row),
+            pa.BufferReader(body.encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=quoted, invalid_row_handler=on_uneven_row),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid as error:
@@ -138,8 +144,10 @@ def _columns(body: pa.Buffer, separator: str, width: int, name: str) -> list[pa.
             f"{name}: the row {uneven[0].text[:80]!r} has {uneven[0].actual_columns} {SEPARATORS[separator]}-separated "
             f"cells where the others have {width}; complete or delete it, and quote text that holds a separator"
         ) from None
-    _check_quotes(table.columns[-1], separator, width, name)
-    return [_trimmed(column) for column in table.columns]
+    if quoted:
+        _check_quotes(table.columns[-1], separator, width, name)
+    padded = quoted or any(blank in body for blank in _BLANKS if blank not in (separator, "\n"))
+    return [_trimmed(column) if padded else column for column in table.columns]
 
 
 def _check_quotes(last: pa.ChunkedArray, separator: str, width: int, name: str) -> None:
@@ -152,7 +160,7 @@ def _check_quotes(last: pa.ChunkedArray, separator: str, width: int, name: str) 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Strip spaces, and the quotes that a space after the separator hid from the parser."""
-    column = pc.utf8_trim(column, " \t\n\0\xa0\u200b\u3000\ufeff")
+    column = pc.utf8_trim(column, _BLANKS)
     if pc.any(pc.starts_with(column, '"')).as_py():
         return pc.replace_substring_regex(column, r'^"([^"]*)"$', r"\1")
     return column

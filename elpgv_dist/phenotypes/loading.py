@@ -248,7 +248,7 @@ def _check_test_records(design: Design, traits: Sequence[Trait], tested: NDArray
 
 def _describe(trait: Trait, design: Design) -> dict[str, Any]:
     known = ~np.isnan(trait.values)
-    summary = {
+    summary: dict[str, Any] = {
         "type": "binary" if trait.binary else "continuous",
         "records": int(known.sum()),
         "missing": int((~known).sum()),

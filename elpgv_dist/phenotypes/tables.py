@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import csv
 import difflib
+import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +23,9 @@ from elpgv_dist.phenotypes.layout import SEPARATORS, Grid, split_text
 
 __all__ = ["find_column", "labels", "numbers", "read_table"]
 
-TableLike = PathLike | pd.DataFrame
+logger = logging.getLogger(__name__)
+
+TableLike: TypeAlias = PathLike | pd.DataFrame
 TEXT = pd.StringDtype("pyarrow")
 _PEDIGREE = ("FID", "IID", "PAT", "MAT", "SEX")
 _PLINK_SUFFIXES = (".phe", ".phen", ".pheno", ".cov", ".covar", ".qcovar", ".eigenvec", ".psam")
@@ -44,15 +47,16 @@ def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = 
     Returns
     -------
     A table with no empty row or unnamed empty column, and "" in empty cells. Its `attrs` say how it was read:
-    `name`, `format`, `separator`, `header`, `decimal_commas`, the format's `missing` codes, the columns that were
-    `unnamed`, the names that were `repeated`, and the columns that the format says are `not_traits`.
+    `name`, `format`, `sheet`, `separator`, `header`, `short_header`, `decimal_commas`, the format's `missing` codes,
+    the columns that were `unnamed`, the names that were `repeated`, and the columns that are `not_traits`.
     """
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, with_index=len(sample_ids) > 0)
     path = Path(source)
     workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
+    sheet, text = _read_sheet(path, sample_ids) if workbook else (None, read_text(path))
     try:
-        grid = split_text(_sheet_text(path), str(path), "\t") if workbook else split_text(read_text(path), str(path))
+        grid = split_text(text, str(path), "\t" if workbook else None)
     except csv.Error as error:
         raise InputError(f"{path} can't be read as a table: {error}; look for a quote that is not closed") from None
     names, columns, header = _name_columns(grid, path, sample_ids, stem)
@@ -63,7 +67,9 @@ def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = 
         name=str(path),
         format=form or ("Excel" if workbook else "text"),
         separator=None if workbook else SEPARATORS[grid.separator],
+        sheet=sheet,
         header=header,
+        short_header=len(names) > len(grid.top),
         not_traits=not_traits,
     )
 
@@ -105,15 +111,19 @@ def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     )
 
 
-def _sheet_text(path: Path) -> str:
-    """The first sheet that holds anything, as tab-separated text."""
+def _read_sheet(path: Path, sample_ids: Collection[str]) -> tuple[str, str]:
+    """The name and the tab-separated text of the first sheet that names many samples, or else of the largest."""
     try:
-        with pd.ExcelFile(path, engine="openpyxl") as book:
-            sheets = (book.parse(sheet, header=None, dtype=object, na_filter=False) for sheet in book.sheet_names)
-            sheet = next((sheet for sheet in sheets if not sheet.empty), pd.DataFrame())
+        sheets = pd.read_excel(path, None, engine="openpyxl", header=None, dtype=object, na_filter=False)
     except Exception as error:  # A damaged workbook fails in zipfile, zlib, the XML parser or openpyxl itself.
         raise InputError(f"{path} can't be read as an .xlsx workbook ({error}); save it as .xlsx or CSV") from None
-    return sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    known = set(sample_ids)
+    named = {name: len(known.intersection(map(str, sheet.to_numpy().flat))) for name, sheet in sheets.items()}
+    fitting = [name for name, count in named.items() if 2 * count > max(named.values())]
+    chosen = fitting[0] if fitting else max(sheets, key=lambda name: sheets[name].size)
+    if len(fitting) > 1:
+        logger.warning("%s: reading only the sheet %r, though %s name samples too", path, chosen, examples(fitting[1:]))
+    return chosen, sheets[chosen].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
 def _name_columns(
@@ -170,7 +180,7 @@ def _format(grid: Grid, names: list[str], header: bool) -> tuple[str | None, lis
     if types or names[0].lower() == "<trait>":
         return "TASSEL", [name for name, kind in zip(names, types, strict=False) if kind != "data"]
     if [name.upper() for name in names[:2]] == ["FID", "IID"] or (header and names[0] == "IID"):
-        return "PLINK", [name for name in names if name.upper() in (*_PEDIGREE, "SID")]
+        return "PLINK", [name for name in names if name.upper() in (*_PEDIGREE, "SID", "MISSING")]
     return None, []
 
 
@@ -188,9 +198,7 @@ def _from_frame(frame: pd.DataFrame, with_index: bool) -> pd.DataFrame:
     if not names:
         raise InputError("the DataFrame is empty")
     columns = [_as_text(column) for column in series]
-    return _assemble(
-        names, columns, name="the DataFrame", format="DataFrame", separator=None, header=True, not_traits=[]
-    )
+    return _assemble(names, columns, name="the DataFrame", format="DataFrame")
 
 
 def _as_text(values: pd.Series) -> pa.Array:
@@ -222,7 +230,9 @@ def _assemble(names: list[str], columns: list[pa.ChunkedArray], **attrs: Any) ->
     if cells and pc.all(used).as_py() is False:
         table = table[used.to_numpy(zero_copy_only=False)].reset_index(drop=True)
     top_cells = (cell for column in columns for cell in column[:100].to_pylist())
-    table.attrs = attrs | {
+    table.attrs = {
+        **{"sheet": None, "separator": None, "header": True, "short_header": False, "not_traits": []},
+        **attrs,
         "missing": _FORMAT_CODES.get(attrs["format"], ()),
         "decimal_commas": any("," in cell and is_number(cell) for cell in top_cells),
         "unnamed": unnamed,

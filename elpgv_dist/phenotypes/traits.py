@@ -53,9 +53,10 @@ def read_trait(table: pd.DataFrame, name: str, options: PhenotypeOptions) -> Tra
             return _classes(table, column, name, options)
         raise
     found = np.unique(values[~np.isnan(values)])
-    # --case among several traits is not meant for those that are plainly measurements.
-    measured = len(found) > 3 and len(options.traits) > 1 and options.trait_type is None
-    if named and not measured:
+    # Among several traits, --case is not meant for measurements, nor a word for a trait of numbers.
+    measured = len(found) > 3 and options.trait_type is None
+    exempt = len(options.traits) > 1 and (measured or not is_number(options.case or options.control or ""))
+    if named and not exempt:
         return _classes(table, column, name, options)
     if options.trait_type == "continuous" or len(found) < 2:
         return Trait(name, values)
