@@ -1,0 +1,52 @@
+"""Between calls as allele numbers, as VCF has them, and counts of one allele."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# VCF Zarr and cyvcf2 pad a call of lower ploidy with this; -1 is a missing allele.
+_PADDING = -2
+
+
+def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
+    """Count each row's allele in calls of shape (markers, samples, ploidy).
+
+    A call with any allele missing is -1, and one of lower ploidy is scaled up. Counts are int8, or float32 if
+    that scaling can give fractions.
+
+    >>> count_alleles(np.array([[[0, 1], [1, -2], [-1, 1]]]), np.array([1]))
+    array([[ 1,  2, -1]], dtype=int8)
+    """
+    ploidy = calls.shape[2]
+    wanted = alleles.astype(calls.dtype)[:, None]
+    copies = [np.ascontiguousarray(calls[:, :, copy]) for copy in range(ploidy)]
+    counts = (copies[0] == wanted).view(np.int8)
+    for copy in copies[1:]:
+        counts += (copy == wanted).view(np.int8)
+    lowest = min(copy.min(initial=0) for copy in copies)
+    if lowest >= 0:
+        return counts
+    missing = copies[0] < 0
+    for copy in copies[1:]:
+        missing |= copy == -1
+    if lowest <= _PADDING:
+        present = sum((copy >= 0).view(np.int8) for copy in copies)
+        scaled = counts.astype(np.float32) * ploidy / np.maximum(present, 1)
+        counts = scaled if ploidy > 2 else scaled.astype(np.int8)
+    return counts * ~missing - missing
+
+
+def as_calls(counts: NDArray[np.int8], ploidy: int) -> NDArray[np.int8]:
+    """Unphased calls of shape (markers, samples, ploidy) from counts of allele 1."""
+    absent = counts >> 7
+    copies = [(counts >= ploidy - copy).view(np.int8) | absent for copy in range(ploidy)]
+    if ploidy != 2:
+        return np.stack(copies, axis=2)
+    # Building each pair as one 16-bit word is several times faster than interleaving bytes.
+    pairs = copies[1].view(np.uint8).astype("<u2", order="C")
+    pairs <<= 8
+    pairs |= copies[0].view(np.uint8)
+    return pairs.view(np.int8).reshape(*counts.shape, 2)

@@ -1,0 +1,127 @@
+"""Files that can only be read from start to end, converted once into a folder that can be read in any rectangle."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.labels import as_text
+from elpgv_dist.genotypes.reading import Genotypes, Read, as_counts, as_dosages, is_whole
+from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
+from elpgv_dist.genotypes.views import at_ploidy
+
+# Part of each converted folder's name, so that a folder of another version is never read.
+VERSION = 1
+CALLS = "calls.bin"
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How spooled values become calls: `offset` is added, and then what is negative or above `ploidy` is missing."""
+
+    ploidy: int
+    dosages: bool
+    offset: int = 0
+    transposed: bool = False
+
+
+@dataclass(frozen=True)
+class Converted:
+    """What a reader found in a file, besides the values that it spooled to `CALLS`."""
+
+    spool: Spool
+    coding: Coding
+    samples: NDArray[np.object_]
+    families: NDArray[np.object_] | None
+    variants: pd.DataFrame  # may have a column `ploidy`, for markers that have fewer copies than the file
+    description: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        """Write the index and the labels beside the spool."""
+        np.savez(folder / "index.npz", **asdict(self.spool))
+        self.variants.to_feather(folder / "variants.arrow", compression="uncompressed")
+        labels = {
+            "coding": asdict(self.coding),
+            "samples": self.samples.tolist(),
+            "families": None if self.families is None else self.families.tolist(),
+            "description": self.description,
+        }
+        (folder / "labels.json").write_text(json.dumps(labels))
+
+
+def open_converted(folder: Path) -> Source:
+    """Read a folder that `Converted.save` finished."""
+    labels = json.loads((folder / "labels.json").read_text())
+    variants = pd.read_feather(folder / "variants.arrow", use_threads=False)
+    marker_ploidy = variants.pop("ploidy").to_numpy() if "ploidy" in variants else None
+    coding = Coding(**labels["coding"])
+    with np.load(folder / "index.npz") as index:
+        spool = Spool(**index)
+    tile = (int(spool.rows[1]), int(spool.columns[1]))
+    source = Genotypes(
+        as_text(labels["samples"]),
+        variants,
+        partial(_locate, spool, folder / CALLS, coding),
+        ploidy=coding.ploidy,
+        dosages=coding.dosages,
+        chunks=(tile[1], tile[0]) if coding.transposed else tile,
+        families=labels["families"] and as_text(labels["families"]),
+        fingerprint=folder.name,
+        description=labels["description"],
+    )
+    return at_ploidy(source, coding.ploidy, marker_ploidy)
+
+
+def _locate(spool: Spool, path: Path, coding: Coding, variants: slice, samples: slice) -> Read:
+    rows, columns = (samples, variants) if coding.transposed else (variants, samples)
+    return partial(_decode, spool.block(path, rows, columns), coding)
+
+
+def _decode(read: Read, coding: Coding) -> NDArray[Any]:
+    values = read() + coding.offset
+    missing = ~((values >= 0) & (values <= coding.ploidy))
+    if values.dtype == np.int8:
+        values |= -missing.view(np.int8)
+    else:
+        values[missing] = -1
+    block = as_dosages(values) if coding.dosages else as_counts(values)
+    return np.ascontiguousarray(block.T if coding.transposed else block)
+
+
+def spool_markers(path: Path, folder: Path, rows: Iterable[NDArray[Any]], n_samples: int) -> tuple[Spool, bool]:
+    """Spool blocks of shape (markers, samples) as they come; also tell whether all their values are whole."""
+    if not n_samples:
+        raise InputError(f"{path} holds no samples; export it with its genotypes")
+    whole = True
+    with (folder / CALLS).open("wb") as file:
+        writer = SpoolWriter(file, n_samples)
+        for batch in _batches(rows, min(4096, max(64, BATCH_CELLS // n_samples))):
+            counts = is_whole(batch)
+            writer.append(as_counts(batch) if counts else batch.astype(np.float32))
+            whole &= counts
+        spool = writer.finish()
+    if not spool.rows[-1]:
+        raise InputError(f"{path} holds no markers; export it again")
+    return spool, whole
+
+
+def _batches(rows: Iterable[NDArray[Any]], size: int) -> Iterable[NDArray[Any]]:
+    held, count = [], 0
+    for block in rows:
+        held.append(block)
+        count += len(block)
+        if count >= size:
+            yield np.concatenate(held)
+            held, count = [], 0
+    if held:
+        yield np.concatenate(held)

@@ -1,0 +1,1 @@
+"""Formats that the field's own libraries read."""

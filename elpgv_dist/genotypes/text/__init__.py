@@ -1,0 +1,1 @@
+"""Genotypes in delimited text."""

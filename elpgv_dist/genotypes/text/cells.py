@@ -1,0 +1,105 @@
+"""The rows of a text file in batches, with each cell as a number in the batch's list of distinct texts.
+
+Arrow splits and numbers the cells, so Python only ever looks at each distinct text, however wide the file is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.spool import BATCH_CELLS
+from elpgv_dist.genotypes.text.layout import Layout, split
+from elpgv_dist.genotypes.text.lines import numbered_lines
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A batch of rows: their line numbers and labels, and `texts[codes]`, of shape (rows, width)."""
+
+    path: Path
+    layout: Layout
+    lines: list[int]
+    labels: list[list[str]]
+    codes: NDArray[Any]
+    texts: list[str]
+
+    def fault(self, code: int, problem: str) -> InputError:
+        """An error that points to the first cell with a certain text."""
+        row, column = np.argwhere(self.codes == code)[0]
+        place = f"column {self.layout.names[column]}" if self.layout.names else f"field {self.layout.lead + column + 1}"
+        text = self.texts[code][:40]
+        return InputError(
+            f"{self.path}, line {self.lines[row]}, {place}: '{text}' {problem}. "
+            f"Correct it or, if it stands for a missing call, give --missing '{text}'"
+        )
+
+
+def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
+    """Yield the rows below the header, in bounded memory."""
+    lead = _lead_pattern(layout)
+    size = min(8192, max(1, BATCH_CELLS // max(layout.width, 1)))
+    lines, labels, calls = [], [], []
+    for number, line in numbered_lines(path, progress=True):
+        if number < layout.first_line or (line.startswith("# ") and not lead.match(line)):
+            continue
+        match = lead.match(line)
+        if match is None:
+            raise _ragged(path, layout, number, len(split(line, layout.separator)))
+        lines.append(number)
+        labels.append([_unquoted(text) for text in match.groups()])
+        calls.append(line[match.end() :])
+        if len(lines) == size:
+            yield Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls))
+            lines, labels, calls = [], [], []
+    if lines:
+        yield Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls))
+
+
+def _lead_pattern(layout: Layout) -> re.Pattern[str]:
+    quoted = r'"(?:[^"]|"")*+"'
+    if layout.separator == " ":
+        return re.compile(r"\s*+" + rf"({quoted}|\S++)\s++" * layout.lead)
+    separator = re.escape(layout.separator)
+    return re.compile(rf"((?> *{quoted} *(?={separator})|[^{separator}]*)){separator}" * layout.lead)
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].replace('""', '"').strip() if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def _ragged(path: Path, layout: Layout, line: int, count: int) -> InputError:
+    return InputError(
+        f"{path}, line {line}: {count:,} fields, where {layout.lead + layout.width:,} are expected. "
+        "The file is cut short, or the line is not a row of genotypes; correct or remove it"
+    )
+
+
+def _encode(path: Path, layout: Layout, lines: list[int], calls: list[str]) -> tuple[NDArray[Any], list[str]]:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if layout.separator == " ":
+        rows = pc.ascii_split_whitespace(pa.array([line.rstrip() for line in calls], pa.large_string()))
+    else:
+        rows = pc.split_pattern(pa.array(calls, pa.large_string()), layout.separator)
+    encoded = rows.flatten().dictionary_encode()
+    codes, offsets = encoded.indices.to_numpy(), rows.offsets.to_numpy()
+    texts = [_unquoted(text) for text in encoded.dictionary.to_pylist()]
+    counts = np.diff(offsets)
+    if (counts == layout.width).all():
+        return codes.reshape(len(calls), layout.width), texts
+    # Spreadsheets pad rows with empty cells.
+    blank = np.array([not text for text in texts])
+    for line, start, count in zip(lines, offsets, counts, strict=False):
+        if count < layout.width or not blank[codes[start + layout.width : start + count]].all():
+            raise _ragged(path, layout, line, layout.lead + count)
+    return codes[offsets[:-1, None] + np.arange(layout.width)], texts

@@ -1,0 +1,144 @@
+"""Converting a text file: one pass that spools its cells, and for calls in letters a second that counts alleles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.cluster.progress import report
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.converted import CALLS, Coding, Converted, spool_markers
+from elpgv_dist.genotypes.labels import split_sites, variant_table
+from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
+from elpgv_dist.genotypes.text import naming, orientation
+from elpgv_dist.genotypes.text.cells import Cells, read_cells
+from elpgv_dist.genotypes.text.layout import Layout, find_layout
+from elpgv_dist.genotypes.text.letters import Letters, is_letter_call
+from elpgv_dist.genotypes.text.numbers import Hints, Numbers, is_missing, is_number
+
+# Narrow tiles, so that a few markers of all samples can be read back from a file that has samples in rows.
+_TILE_WIDTH = 1024
+_EXAMPLE_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Spooled cells, read as (markers, samples) whichever way the file is turned."""
+
+    spool: Spool
+    file: Path
+    markers_in_rows: bool
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = int(self.spool.rows[-1]), int(self.spool.columns[-1])
+        return (rows, columns) if self.markers_in_rows else (columns, rows)
+
+    def read(self, markers: slice, samples: slice) -> NDArray[Any]:
+        if self.markers_in_rows:
+            return self.spool.block(self.file, markers, samples)()
+        return np.ascontiguousarray(self.spool.block(self.file, samples, markers)().T)
+
+    def example(self) -> NDArray[np.float32]:
+        return self.read(*(slice(0, min(size, _EXAMPLE_SIDE)) for size in self.shape)).astype(np.float32)
+
+
+def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
+    """Spool a ped, tped, raw, HapMap or BIMBAM file, or a table, in bounded memory."""
+    layout = find_layout(path, hints.missing)
+    if layout.width < 1 or (layout.paired and layout.width % 2):
+        raise InputError(f"{path}, line {layout.first_line}: {layout.lead} labels and two alleles a call are expected")
+    batches = read_cells(path, layout)
+    first = next(batches)
+    encoder = Letters(hints.missing) if layout.paired or _has_letters(first) else Numbers(hints)
+    spool, labels = _spool_cells(chain([first], batches), layout, encoder.encode, folder / "cells.bin")
+    grid = _Grid(spool, folder / "cells.bin", True)
+    in_rows = _markers_in_rows(layout, labels, hints, grid, isinstance(encoder, Letters))
+    grid = replace(grid, markers_in_rows=in_rows)
+    samples, families = naming.name_samples(path, layout, labels, grid.shape[1], in_rows)
+    markers = naming.name_markers(path, layout, labels, grid.shape[0], in_rows)
+    if isinstance(encoder, Letters):
+        spool, coding, variants, details = _count_letters(path, grid, encoder, markers, max(hints.ploidy or 2, 2))
+        grid.file.unlink()
+    else:
+        coding, details = encoder.coding(path, grid.example(), 2 if layout.format == "PLINK raw" else hints.ploidy)
+        coding, variants = replace(coding, transposed=not in_rows), variant_table(grid.shape[0], **markers)
+        grid.file.rename(folder / CALLS)
+    return Converted(spool, coding, samples, families, variants, _description(path, layout, in_rows, details))
+
+
+def _has_letters(cells: Cells) -> bool:
+    """Whether more of the cells are calls in letters than are numbers."""
+    kinds = [0 if is_missing(text) else -1 if is_number(text) else int(is_letter_call(text)) for text in cells.texts]
+    return max(kinds) > 0 and np.array(kinds, np.int8).take(cells.codes).sum() > 0
+
+
+def _spool_cells(
+    batches: Iterator[Cells], layout: Layout, encode: Callable[[Cells], NDArray[Any]], target: Path
+) -> tuple[Spool, naming.Labels]:
+    labels: dict[str, list[str]] = {role: [] for role in layout.roles}
+    with target.open("wb") as file:
+        writer = SpoolWriter(file, layout.width // (1 + layout.paired), _TILE_WIDTH)
+        for cells in batches:
+            writer.append(encode(cells))
+            for role, place in layout.roles.items():
+                labels[role] += [row[place] for row in cells.labels]
+        return writer.finish(), labels
+
+
+def _markers_in_rows(layout: Layout, labels: naming.Labels, hints: Hints, grid: _Grid, letters: bool) -> bool:
+    rows, columns = labels.get("id", [""]), layout.names or [""]
+    known = orientation.by_known_markers(rows, columns, hints.markers) if layout.format == "table" else None
+    for answer in (known, layout.markers_in_rows):
+        if answer is not None:
+            return answer
+    example = grid.example()
+    example[(example == 0) if letters else (example < -1)] = np.nan
+    return orientation.by_appearance(rows, columns, example)
+
+
+def _count_letters(
+    path: Path, grid: _Grid, letters: Letters, markers: dict[str, Any], least_ploidy: int
+) -> tuple[Spool, Coding, Any, dict[str, Any]]:
+    n_markers, n_samples = grid.shape
+    ploidy = letters.finish(least_ploidy)
+    declared = naming.declared_alleles(markers, n_markers)
+    alleles = []
+
+    def blocks() -> Iterator[NDArray[Any]]:
+        for span in spans(n_markers, max(BATCH_CELLS // n_samples, 1 if grid.markers_in_rows else _TILE_WIDTH)):
+            report(1.0)
+            for codes, listed in zip(grid.read(span, slice(0, n_samples)), declared[span], strict=True):
+                found, counts = letters.count(codes, listed)
+                alleles.append(found)
+                yield counts
+
+    spool, whole = spool_markers(path, grid.file.parent, blocks(), n_samples)
+    places = {key: np.asarray(markers[key], object) for key in ("id", "contig", "position") if key in markers}
+    variants = split_sites(alleles, **places)[0]
+    details = {
+        "coding": "letters",
+        "counted_allele": "the second that the file lists" if any(declared) else "minor",
+        "missing_codes": sorted(letters.missing_codes - {""}),
+        "markers_from_further_alleles": len(variants) - n_markers,
+    }
+    return spool, Coding(ploidy, not whole or ploidy > 2), variants, details
+
+
+def _description(path: Path, layout: Layout, markers_in_rows: bool, details: dict[str, Any]) -> dict[str, Any]:
+    table = "table of letters" if details["coding"] == "letters" else "numeric table"
+    description = {
+        "format": table if layout.format == "table" else layout.format,
+        "layout": "markers in rows" if markers_in_rows else "samples in rows",
+        **details,
+    }
+    if layout.format == "BIMBAM" and not naming.sample_file(path, layout):
+        description["note"] = "with no .fam, .sample or .ids file beside it, its samples are sample_1, sample_2, ..."
+    return description
