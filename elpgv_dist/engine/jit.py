@@ -1,0 +1,76 @@
+"""Compiling kernels once, into a cache that many workers and kinds of processor can share."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.extending import _Intrinsic
+from numba.extending import is_jitted
+
+from elpgv_dist.files import fingerprint
+
+
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Digest a module and those whose kernels it calls: numba alone would miss a change to a callee."""
+    names = vars(sys.modules[module])
+    callees = {value.__module__ for value in names.values() if is_jitted(value) or isinstance(value, _Intrinsic)}
+    ours = sorted(name for name in callees - {module} if name.startswith("elpgv_dist."))
+    return fingerprint(Path(names["__file__"]).read_bytes(), [_source_digest(name) for name in ours])
+
+
+class _FilesByContent(IndexDataCacheFile):
+    """Names each file after its signature, processor and source.
+
+    Numba numbers its files and keeps an index. Two processes that save at once can take the same number, and
+    the index then points to code for another signature or processor.
+    """
+
+    def __init__(self, folder: str, base: str, module: str) -> None:
+        super().__init__(folder, base, None)
+        self._base, self._module = base, module
+
+    def _name(self, key: tuple[Any, ...]) -> str:
+        signature, processor, _ = key
+        return f"{self._base}.{fingerprint(signature, processor, numba.__version__, _source_digest(self._module))}.nbc"
+
+    def load(self, key: tuple[Any, ...]) -> Any:
+        try:
+            return self._load_data(self._name(key))
+        except OSError:
+            return None
+
+    def save(self, key: tuple[Any, ...], data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full or read-only cache costs time only
+            self._save_data(self._name(key), data)
+
+
+def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile a function on first use, without the GIL, and cache it. `options` go to `numba.njit`."""
+    if function is None:
+        return functools.partial(kernel, **options)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if is_jitted(compiled):
+        with contextlib.suppress(RuntimeError):  # numba found no folder to write to
+            cache = FunctionCache(function)
+            cache._cache_file = _FilesByContent(cache.cache_path, cache._impl.filename_base, function.__module__)
+            compiled._cache = cache
+    return compiled
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so can slice arrays without counting references."""
+    return kernel(function, _nrt=False)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A piece of a lean kernel, which LLVM merges into each caller. Python can't call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(forceinline=True, error_model="numpy", **options)(function)

@@ -1,0 +1,64 @@
+"""Where a run's tasks go, and where their results are kept so that it can resume."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from elpgv_dist.files import atomic, fingerprint
+
+if TYPE_CHECKING:
+    from elpgv_dist.cluster.runner import Runner
+
+T = TypeVar("T")
+
+
+def save_checkpoint(path: Path, value: object) -> None:
+    """Write a value whole, for the owner alone."""
+    with atomic(path) as draft, draft.open("wb") as file:
+        pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+
+
+def load_checkpoint(path: Path) -> Any:
+    """Read what `save_checkpoint` wrote in this user's private work folder."""
+    with path.open("rb") as file:
+        return pickle.load(file)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A runner, a private folder that belongs to one set of inputs and options, and the bytes a task may use."""
+
+    runner: Runner
+    folder: Path
+    memory: int
+
+    def checkpoint(self, *key: object) -> Path:
+        """The file for one checkpoint."""
+        return self.folder / "checkpoints" / f"{fingerprint(*key)}.pickle"
+
+    def run(self, label: str, tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None) -> list[T]:
+        """Return the tasks' results in order, running only those that no earlier attempt finished.
+
+        A label is used once in a run, and its tasks come in the same order on every attempt.
+        """
+        paths = [self.checkpoint(label, len(tasks), position) for position in range(len(tasks))]
+        results = {position: load_checkpoint(path) for position, path in enumerate(paths) if path.exists()}
+        if left := [position for position in range(len(tasks)) if position not in results]:
+            costs_left = None if costs is None else [costs[position] for position in left]
+            for done, result in self.runner.run(label, [tasks[position] for position in left], costs_left):
+                save_checkpoint(paths[left[done]], result)
+                results[left[done]] = result
+        return [results[position] for position in range(len(tasks))]
+
+    def remember(self, label: str, call: Callable[[], T]) -> T:
+        """Make one call on the driver, unless an earlier attempt did."""
+        path = self.checkpoint(label)
+        if path.exists():
+            return load_checkpoint(path)
+        result = call()
+        save_checkpoint(path, result)
+        return result

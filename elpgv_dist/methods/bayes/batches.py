@@ -1,0 +1,93 @@
+"""Which chains share a pass over the genotypes, and what a pass costs. Only shapes decide, never workers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.engine.blocks import packed_bytes
+from elpgv_dist.engine.shards import fits_in_task
+from elpgv_dist.engine.vectors import MOST_LANES
+from elpgv_dist.methods.bayes.settings import Chain
+from elpgv_dist.methods.protocol import Column
+from elpgv_dist.phenotypes.records import Design
+
+# A chain imputes the rows that it does not train on, and mixes badly if they are many more than this.
+_LEAST_TRAINING_SHARE = 0.58
+# Nanoseconds a sweep, by lanes: for each hard call, for each dosage, and for each marker.
+_NANOSECONDS = {1: (0.04, 0.25, 45.0), 16: (0.17, 0.6, 110.0), MOST_LANES: (0.26, 0.9, 170.0)}
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Chains that run side by side in `width` lanes, on the genotyped samples `rows`."""
+
+    chains: list[Chain]
+    width: int
+    rows: NDArray[np.int64]
+    sharded: bool
+
+
+def sweep_seconds(width: int, n_rows: int, n_markers: int, dosages: bool) -> float:
+    """The time of one sweep on one core of a recent server."""
+    per_call, per_dosage, per_marker = _NANOSECONDS[width]
+    return 1e-9 * n_markers * (per_marker + n_rows * (per_dosage if dosages else per_call))
+
+
+def state_bytes(width: int, n_rows: int, n_markers: int, n_records: int) -> int:
+    """The memory of a batch's chains, running sums and scratch arrays included."""
+    return 4 * width * (12 * n_markers + 7 * n_rows + 4 * n_records)
+
+
+def is_sharded(n_rows: int, n_markers: int, n_records: int, dosages: bool, memory: int) -> bool:
+    """Whether a full batch is too large for one task."""
+    needed = packed_bytes(n_rows, n_markers, dosages) + state_bytes(MOST_LANES, n_rows, n_markers, n_records)
+    return needed > memory or not fits_in_task(n_rows, n_markers, dosages, memory)
+
+
+def widths(n_chains: int, n_rows: int, n_markers: int, dosages: bool, sharded: bool) -> list[int]:
+    """Full batches, and then the cheapest way to hold the rest."""
+    whole, rest = divmod(n_chains, MOST_LANES)
+    options = [[MOST_LANES], [16] + [1] * (rest - 16), [1] * rest]
+    if sharded:  # each batch would pay for its own round trips
+        options = [[16 if rest <= 16 else MOST_LANES]]
+    best = min(options, key=lambda option: sum(sweep_seconds(width, n_rows, n_markers, dosages) for width in option))
+    return [MOST_LANES] * whole + (best if rest else [])
+
+
+def alike_columns(design: Design, columns: Sequence[Column]) -> list[list[Column]]:
+    """Group columns so that each trains on most of the samples that its group trains on."""
+    groups: list[tuple[list[Column], NDArray[np.bool_], int]] = []
+    for column in columns:
+        own = np.zeros(design.n_genotyped, bool)
+        own[design.genotyped_rows(column.training)] = True
+        size = int(own.sum())
+        for position, (members, union, least) in enumerate(groups):
+            if min(size, least) >= _LEAST_TRAINING_SHARE * np.count_nonzero(union | own):
+                members.append(column)
+                groups[position] = members, union | own, min(size, least)
+                break
+        else:
+            groups.append(([column], own, size))
+    return [members for members, _, _ in groups]
+
+
+def _rows(design: Design, chains: Sequence[Chain]) -> NDArray[np.int64]:
+    records = np.zeros(len(design.sample), bool)
+    for chain in chains:
+        records |= chain.column.training
+    return design.genotyped_rows(records)
+
+
+def batches(chains: list[Chain], design: Design, n_markers: int, dosages: bool, memory: int) -> list[Batch]:
+    """Cut chains with alike columns into batches. Sharded ones keep the same rows, and so share Gram matrices."""
+    rows = _rows(design, chains)
+    sharded = is_sharded(len(rows), n_markers, len(design.sample), dosages, memory)
+    planned, done = [], 0
+    for width in widths(len(chains), len(rows), n_markers, dosages, sharded):
+        own, done = chains[done : done + width], done + width
+        planned.append(Batch(own, width, rows if sharded else _rows(design, own), sharded))
+    return planned

@@ -1,0 +1,117 @@
+"""The one driver of a batch of chains, on any schedule."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.engine.draws import Stream, keys_of
+from elpgv_dist.engine.vectors import Floats, aligned, lanes_of
+from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.methods.bayes.averages import FEWEST_SWEEPS, Averages, Segment
+from elpgv_dist.methods.bayes.latent import RESIDUAL, update_latent
+from elpgv_dist.methods.bayes.priors import Priors
+from elpgv_dist.methods.bayes.records import lay_out
+from elpgv_dist.methods.bayes.schedules import Schedule
+from elpgv_dist.methods.bayes.settings import Chain
+from elpgv_dist.phenotypes.records import Design
+
+_WATCHED_SAMPLES = 512
+_LEAST_SECONDS_BETWEEN_SAVES = 5.0
+_WORK_PER_SAVE = 50  # so that saving takes a fiftieth of the time at most
+
+
+class Chains:
+    """The chains of one batch. Spare lanes repeat the last chain, and are ignored."""
+
+    def __init__(
+        self, chains: Sequence[Chain], width: int, design: Design, rows: NDArray[np.int64], marker_variances: Any
+    ) -> None:
+        self._chains, filled = chains, [*chains, *[chains[-1]] * (width - len(chains))]
+        self._records, self.latent, self._scales = lay_out(design, filled, rows)
+        variances = [scale.variance for scale in self._scales]
+        self.priors = Priors([chain.settings for chain in filled], variances, marker_variances)
+        self._keys = keys_of([(int(chain.column.seed), chain.settings.name) for chain in filled])
+        self._lanes = lanes_of(width)
+        self._watched = np.unique(np.linspace(0, len(rows) - 1, _WATCHED_SAMPLES).astype(int))
+        self._averages = Averages(chains[0].settings)
+        self.sweeps = 0
+        self.effects = np.zeros((len(marker_variances), len(chains)), np.float32)
+        self.details: dict[int, dict[str, Any]] = {}
+
+    def sweep(self, schedule: Schedule) -> None:
+        """Draw everything once."""
+        stream = Stream(self._keys, self.sweeps)
+        update_latent(self._records, self.latent, self.priors.state.noise, stream, self._lanes)
+        schedule.sweep(self.latent.residuals, self.priors.state, stream)
+        self.priors.update(self.latent.target, self.latent.residuals, stream)
+        self.sweeps += 1
+
+    def _run_segment(self, schedule: Schedule, report: Callable[[float], None]) -> None:
+        start, stop, state = self.sweeps, self._averages.segment_end(self.sweeps), self.priors.state
+        sums, traces, expected = aligned(*state.effects.shape), np.zeros((2, len(self._lanes))), self._expected_sweeps()
+        while self.sweeps < stop:
+            self.sweep(schedule)
+            sums += state.expected
+            traces[0] += self.latent.variances[RESIDUAL]
+            traces[1] += self.priors.nonzero_share()
+            report(self.sweeps / max(expected, stop))
+        # Rounding would otherwise let the residuals drift away from the effects.
+        self.latent.residuals[:] = self.latent.target - schedule.genotypes.multiply(state.effects)
+        if start >= self._averages.first_sweep:
+            values = schedule.genotypes.multiply(sums)[self._watched] / (stop - start)
+            self._averages.add(Segment(start, stop, values, traces / (stop - start)), sums)
+            self._retire()
+
+    def _expected_sweeps(self) -> float:
+        """The error falls with the root of the sweeps, which tells how long the slowest chain will take."""
+        errors, last = self._averages.error(), self._averages.last_sweep
+        if self._chains[0].settings.iterations:
+            return last
+        if errors is None:
+            return last / 4
+        running = (lane for lane in range(len(self._chains)) if lane not in self.details)
+        worst = max(errors[lane] / self._chains[lane].settings.tolerance for lane in running)
+        return min(max(1.2 * self.sweeps * worst**2, FEWEST_SWEEPS), last)
+
+    def _retire(self) -> None:
+        """Take the results of the chains that stop here. They run on beside the others, but no longer count."""
+        errors, traces = self._averages.error(), self._averages.traces()
+        for lane, (chain, scale) in enumerate(zip(self._chains, self._scales, strict=False)):
+            stable = None if errors is None else bool(errors[lane] <= chain.settings.tolerance)
+            may_stop = chain.settings.iterations is None and self.sweeps >= FEWEST_SWEEPS
+            if lane not in self.details and ((stable and may_stop) or self.sweeps == self._averages.last_sweep):
+                self.effects[:, lane] = self._averages.effects(lane) * np.float32(scale.unit)
+                self.details[lane] = {
+                    "residual_variance": float(traces[0, lane] * scale.unit**2 * scale.weight),
+                    "nonzero_share": float(traces[1, lane]),
+                    "sweeps": self.sweeps,
+                    "burn_in": self._averages.burn_in,
+                    "monte_carlo_error": None if errors is None else float(errors[lane]),
+                    "converged": stable,
+                }
+
+    def _arrays(self) -> list[Floats]:
+        return [*self.latent, *self.priors.state, *self.priors.parameters, self.effects]
+
+    def _restore(self, checkpoint: Path) -> None:
+        self.sweeps, self._averages, self.details, arrays = load_checkpoint(checkpoint)
+        for array, saved in zip(self._arrays(), arrays, strict=True):
+            array[:] = saved
+
+    def run(self, schedule: Schedule, checkpoint: Path, report: Callable[[float], None]) -> None:
+        """Sweep until every chain has stopped, from the checkpoint if there is one, saving it now and then."""
+        if checkpoint.exists():
+            self._restore(checkpoint)
+        due = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+        while len(self.details) < len(self._chains):
+            if (now := time.monotonic()) >= due:
+                save_checkpoint(checkpoint, (self.sweeps, self._averages, self.details, self._arrays()))
+                due = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * (time.monotonic() - now))
+            self._run_segment(schedule, report)
+        checkpoint.unlink(missing_ok=True)
