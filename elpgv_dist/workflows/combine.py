@@ -1,0 +1,223 @@
+"""An ensemble of predictions that were made elsewhere. It needs no genotypes, and loads no compiled kernel."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from elpgv_dist import __version__
+from elpgv_dist.cluster import open_runner
+from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.ensemble import WeightCase, Weights, check_rule, fit_weights, reference_method
+from elpgv_dist.errors import InputError
+from elpgv_dist.evaluation import metrics
+from elpgv_dist.files import PathLike, fingerprint
+from elpgv_dist.phenotypes.tables import TableLike
+from elpgv_dist.results.folder import output_folder
+from elpgv_dist.results.tables import write_table
+from elpgv_dist.workflows.combine_tables import Predicted, read_pair
+from elpgv_dist.workflows.session import ResourceOptions, Resources, full_disk_explained
+
+logger = logging.getLogger(__name__)
+
+FEWEST_TRAINING_ROWS = 3
+# With fewer test rows, the reference rule looks at the training rows too.
+FEWEST_TEST_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Combination:
+    """The result of `combine`.
+
+    Attributes
+    ----------
+    predictions
+        The test table, with the column `ensemble` added.
+    weights
+        The columns `method` and `weight`.
+    summary
+        The rule, the seed, the rescaling, and each method's r wherever there were phenotypes.
+    """
+
+    predictions: pd.DataFrame
+    weights: pd.DataFrame
+    summary: dict[str, Any]
+    inputs: tuple[Path, ...] = ()
+
+    def save(self, out: PathLike, *, overwrite: bool = False) -> None:
+        """Write `predictions.csv`, `weights.csv` and, last, `summary.json`. Other results need `overwrite`."""
+        tables = {"predictions.csv": self.predictions, "weights.csv": self.weights}
+        identity = fingerprint(self.summary, self.predictions["ensemble"].to_numpy())
+        with full_disk_explained(), output_folder(out, tables, overwrite=overwrite, inputs=self.inputs) as folder:
+            folder.claim(identity)
+            with folder.publish(identity, self.summary) as stage:
+                for name, table in tables.items():
+                    write_table(table, stage / name)
+
+    def __repr__(self) -> str:
+        title = f"Ensemble of {len(self.predictions):,} rows by the {self.summary['ensemble_rule']} rule"
+        return f"{title}\n{self.weights.to_string(index=False, float_format='{:.3f}'.format)}"
+
+
+def combine(
+    train: TableLike,
+    test: TableLike,
+    *,
+    ensemble_rule: str,
+    trait: str | None = None,
+    methods: Sequence[str] = (),
+    missing: Sequence[str] = (),
+    seed: int = 0,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    **resources: Unpack[ResourceOptions],
+) -> Combination:
+    """Weight the predictions of any number of methods, and apply the weights to a test table.
+
+    Parameters
+    ----------
+    train
+        A file or DataFrame with one row a sample: the phenotypes, and one column of predictions a method.
+    test
+        The same methods' predictions for new samples. Phenotypes here are only used to report accuracy.
+    ensemble_rule
+        "out-of-fold" if each training prediction was made without that sample's phenotype; "reference", the rule
+        of Gu et al., if they are fitted values; "mean" for equal weights. The tables can't tell which is so.
+    trait
+        The column of phenotypes; by default `obs`.
+    methods
+        The columns to combine; by default the numeric ones that aren't IDs. Others pass through.
+    missing
+        Codes for missing values, beyond NA and the empty cell.
+    seed
+        The seed of the search for the weights.
+    out, overwrite
+        A folder to save the result in, and whether it may replace another.
+    **resources
+        Where the search runs; see `Resources`.
+
+    Examples
+    --------
+    >>> train = pd.DataFrame({"obs": [1.0, 2.0, 4.0], "a": [1.5, 2.0, 3.5], "b": [0.5, 2.5, 3.0]})
+    >>> test = pd.DataFrame({"line": ["x", "y"], "a": [1.0, 3.0], "b": [2.0, 2.0]})
+    >>> combine(train, test, ensemble_rule="mean").predictions
+      line    a    b  ensemble
+    0    x  1.0  2.0       1.5
+    1    y  3.0  2.0       2.5
+    """
+    check_rule(ensemble_rule)
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}")
+    where = Resources(**resources)
+    methods, missing = ([names] if isinstance(names, str) else names for names in (methods, missing))
+    known, new = read_pair(train, test, trait, methods, missing)
+    predictions, observed = _training_rows(known)
+    logger.info("Combining %s; the phenotypes are in %s", ", ".join(known.columns), known.trait)
+    reference = reference_method(predictions, observed) if ensemble_rule == "reference" else None
+    with open_runner(
+        workers=where.workers, memory=where.memory, cluster=where.cluster, scheduler=where.scheduler
+    ) as runner:
+        if reference is None:
+            weights = _fit_to_phenotypes(predictions, observed, ensemble_rule, seed, runner)
+        else:
+            weights = _fit_to_reference(predictions, new, reference, seed, runner)
+    if not weights.signal:
+        logger.warning("The predictions show no signal, so the methods get equal weights")
+    # Rescaling stretches the ensemble about its training mean, so it stays on the level of the members.
+    intercept = float((1 - weights.scale) * (predictions.mean(axis=0) @ weights.weights))
+    ensemble = intercept + weights.apply(new.predictions)
+    summary = {
+        "format_version": 1,
+        "command": "combine",
+        "version": __version__,
+        "ensemble_rule": ensemble_rule,
+        "seed": seed,
+        "trait": known.trait,
+        "weights": dict(zip(known.columns, weights.weights.tolist(), strict=True)),
+        "scale": weights.scale,
+        "intercept": intercept,
+        "signal": weights.signal,
+        "fitness": weights.fitness,
+        "reference_method": None if reference is None else known.columns[reference],
+        "train": _describe(known, weights.apply(known.predictions)),
+        "test": _describe(new, ensemble),
+    }
+    result = Combination(
+        _test_table(test, new).assign(ensemble=ensemble),
+        pd.DataFrame({"method": known.columns, "weight": weights.weights}),
+        summary,
+        tuple(Path(table).resolve() for table in (train, test) if not isinstance(table, pd.DataFrame)),
+    )
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def _training_rows(known: Predicted) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    usable = known.complete & ~np.isnan(known.observed)
+    name = known.table.attrs["name"]
+    if usable.sum() < FEWEST_TRAINING_ROWS:
+        raise InputError(
+            f"{name} has {usable.sum()} row(s) with a phenotype and every prediction; "
+            f"at least {FEWEST_TRAINING_ROWS} are needed"
+        )
+    if not metrics.varies(known.observed[usable]):
+        raise InputError(f"{name}: column {known.trait!r} is constant; name the phenotypes with --trait")
+    return known.predictions.T.compress(usable, axis=1).T, known.observed[usable]
+
+
+def _fit_to_phenotypes(
+    predictions: NDArray[np.float64], observed: NDArray[np.float64], rule: str, seed: int, runner: Runner
+) -> Weights:
+    """Two classes are fitted by AUC, the higher value being the case, and stay on the scale of their codes."""
+    is_case = observed == observed.max()
+    binary = bool((is_case | (observed == observed.min())).all())
+    [weights] = fit_weights(
+        [WeightCase(predictions, is_case * 1.0 if binary else observed, seed, binary)], rule, runner
+    )
+    if binary and rule == "out-of-fold" and weights.signal:
+        return replace(weights, scale=metrics.slope(predictions @ weights.weights, observed))
+    return weights
+
+
+def _fit_to_reference(
+    training: NDArray[np.float64], new: Predicted, reference: int, seed: int, runner: Runner
+) -> Weights:
+    members = new.predictions.T.compress(new.complete, axis=1).T
+    if len(members) < FEWEST_TEST_ROWS:
+        members = np.concatenate([training, members])
+    return fit_weights([WeightCase(members, members[:, reference], seed)], "reference", runner)[0]
+
+
+def _describe(predicted: Predicted, ensemble: NDArray[np.float64]) -> dict[str, Any]:
+    """How a table was read, and the r of each method and of the ensemble on its complete rows."""
+    attrs, complete = predicted.table.attrs, predicted.complete
+    incomplete = int((~complete).sum())
+    if incomplete:
+        logger.warning("%s: %d row(s) lack a prediction, and get no ensemble", attrs["name"], incomplete)
+    scored = complete & ~np.isnan(predicted.observed)
+    observed = predicted.observed[scored]
+    columns = zip([*predicted.columns, "ensemble"], [*predicted.predictions.T, ensemble], strict=True)
+    return {
+        **{key: attrs[key] for key in ("name", "format", "separator")},
+        "rows": len(ensemble),
+        "rows_lacking_a_prediction": incomplete,
+        "rows_scored": len(observed),
+        "other_columns": [name for name in predicted.table if name not in (*predicted.columns, predicted.trait)],
+        "r": {name: metrics.r(values[scored], observed) for name, values in columns} if len(observed) > 2 else None,
+    }
+
+
+def _test_table(test: TableLike, new: Predicted) -> pd.DataFrame:
+    """A DataFrame as it came; a file as text, but for its predictions and phenotypes."""
+    if isinstance(test, pd.DataFrame) and len(test) == len(new.table):
+        return test
+    read = dict(zip([*new.columns, new.trait], [*new.predictions.T, new.observed], strict=True))
+    return pd.DataFrame({name: read.get(name, column) for name, column in new.table.items()})
