@@ -29,13 +29,14 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 MATRIX = "stat_genomic_relationship"
 _USED = "variant_used"
+_MEANS = "variant_mean_dosage"
 _RECORD = "elpgv_kinship"
+_CHECKED_ROWS = 32
 
 
 def kinship_recipe(packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64]) -> str:
     """A fingerprint of all that a stored kinship depends on."""
-    shape = (packed.n_samples, packed.n_markers, packed.ploidy)
-    return fingerprint(FORMAT_VERSION, packed.digest, shape, packed.means, sample_ids, markers)
+    return fingerprint(FORMAT_VERSION, packed.digest, packed.ploidy, sample_ids, markers)
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
@@ -84,7 +85,9 @@ def tile_tasks(packed: Packed, markers: NDArray[np.int64], store: Path, tiles: l
     return [partial(_write_tile, packed, store, tile, scale) for tile in tiles]
 
 
-def _create(draft: Path, packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64], recipe: str) -> None:
+def _create(
+    draft: Path, packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64], recipe: str
+) -> None:
     n, edge = packed.n_samples, tile_edge(packed.n_samples)
     used = np.zeros(packed.n_markers, bool)
     used[markers] = True
@@ -95,12 +98,13 @@ def _create(draft: Path, packed: Packed, sample_ids: NDArray[np.object_], marker
         matrix.attrs["_ARRAY_DIMENSIONS"] = ["samples_0", "samples_1"]
         ids = root.array("sample_id", np.asarray(sample_ids, object), object_codec=VLenUTF8(), fill_value=None)
         ids.attrs["_ARRAY_DIMENSIONS"] = ["samples"]
-        for name, values in ((_USED, used), ("variant_mean_dosage", packed.means)):
+        for name, values in ((_USED, used), (_MEANS, packed.means)):
             root.array(name, values, fill_value=None).attrs["_ARRAY_DIMENSIONS"] = ["variants"]
         root.attrs[_RECORD] = {
             "format_version": FORMAT_VERSION,
             "estimator": "VanRaden",
             "genotypes": packed.digest,
+            "counts": _counts_digest(packed),
             "ploidy": int(packed.ploidy),
             "scale": vanraden_scale(packed.means[markers], packed.ploidy),
             "recipe": recipe,
@@ -197,10 +201,10 @@ def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] |
             f"{path} was made from {n_samples:,} samples and {len(used):,} markers, but these genotypes have "
             f"{genotypes.n_samples:,} and {genotypes.n_markers:,}; {remake}"
         )
-    if (record["genotypes"], record["ploidy"]) != (genotypes.digest, genotypes.ploidy):
-        raise InputError(f"{path} was made from other genotypes, or from these in another order; {remake}")
     if lost := _missing_tiles(store, n_samples):
         raise InputError(f"{path} is damaged, as {len(lost):,} of its tiles are absent or cut short; {remake}")
+    if not _made_from(root, genotypes):
+        raise InputError(f"{path} was made from other genotypes, or from these in another order; {remake}")
     wanted = np.arange(len(used)) if markers is None else markers
     added, dropped = wanted[~used[wanted]], np.setdiff1d(np.flatnonzero(used), wanted)
     if len(added) + len(dropped) > len(wanted) / 4:
@@ -212,6 +216,24 @@ def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] |
         )
     scale = vanraden_scale(genotypes.means[wanted], genotypes.ploidy)
     return StoredKinship(store, scale, record["scale"], genotypes, added, dropped)
+
+
+def _made_from(root: zarr.Group, genotypes: Packed) -> bool:
+    """The same calls have another digest when they come from another format: then recompute some rows of K."""
+    record = root.attrs[_RECORD]
+    if (record["counts"], record["ploidy"]) != (_counts_digest(genotypes), genotypes.ploidy):
+        return False
+    if record["genotypes"] == genotypes.digest:
+        return True
+    if not np.allclose(root[_MEANS][:], genotypes.means, rtol=0, atol=1e-7):
+        return False
+    rows = np.arange(min(_CHECKED_ROWS, genotypes.n_samples))
+    calls = genotypes.decode(np.arange(genotypes.n_markers), rows) * root[_USED][:][:, None]
+    return np.allclose(genotypes.multiply(calls).T / record["scale"], root[MATRIX][: len(rows)], rtol=1e-5, atol=1e-5)
+
+
+def _counts_digest(packed: Packed) -> str:
+    return fingerprint(packed.marker_counts, packed.sample_missing)
 
 
 def _checked_record(store: Path) -> dict[str, Any]:

@@ -107,9 +107,7 @@ def prune(
     return kept[np.argsort(by_map)]
 
 
-def _window_ends(
-    contigs: NDArray[np.integer[Any]], places: NDArray[np.integer[Any]], reach: int
-) -> NDArray[np.int64]:
+def _window_ends(contigs: NDArray[np.integer[Any]], places: NDArray[np.integer[Any]], reach: int) -> NDArray[np.int64]:
     """For markers sorted by contig and place: the first marker beyond each one's reach."""
     line = contigs.astype(np.int64) * (int(places.max()) - int(places.min()) + reach + 1) + places
     return np.searchsorted(line, line + reach, side="right")

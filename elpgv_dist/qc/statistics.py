@@ -67,12 +67,13 @@ def _summarise(
     counts = np.zeros((markers.stop - markers.start, 4), np.int64)
     sums, squares = np.zeros((2, len(counts)))
     for start in range(0, len(rows), _READ_ROWS):
-        block = packed.load(rows[start : start + _READ_ROWS], markers)
-        counts += block.counts()
+        some = rows[start : start + _READ_ROWS]
+        counts += packed.load(some, markers).counts()
         if packed.dosages:
-            centred = block.decode(None)
-            sums += centred.sum(axis=1, dtype=np.float64)
-            squares += np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
+            # Read again, because undoing a block's centring rounds, and can put a frequency under its threshold.
+            values = np.nan_to_num(packed.raw(np.arange(markers.start, markers.stop), some), copy=False)
+            sums += values.sum(axis=1, dtype=np.float64)
+            squares += np.einsum("ij,ij->i", values, values, dtype=np.float64)
     called = np.maximum(len(rows) - counts[:, 3], 1)
-    shift = sums / called
-    return counts, packed.means[markers] + shift, squares / called - shift**2
+    means = sums / called
+    return counts, means, squares / called - means**2

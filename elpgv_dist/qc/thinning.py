@@ -48,42 +48,23 @@ def thin(
     return kept
 
 
-def _calls(packed: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> Iterator[NDArray[np.float32]]:
-    """Centred calls (markers, samples) with NaN for missing, for a multiple of 64 samples at a time."""
-    means = packed.means[markers]
-    incomplete = packed.marker_counts[markers, 3] > 0
-    # A missing call decodes as 0. So does a real one where the mean is a whole number: read those markers raw.
-    ambiguous = np.flatnonzero(incomplete & (means == np.round(means)))
+def _calls(packed: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> Iterator[NDArray[Any]]:
+    """Raw calls (markers, samples), for a multiple of 64 samples at a time."""
     step = max(1, _READ_CALLS // len(markers) // 64) * 64
     for start in range(0, len(rows), step):
-        some = rows[start : start + step]
-        calls = packed.decode(markers, some)
-        _zeros_to_nan(calls, incomplete)
-        for index in ambiguous:
-            marker = int(markers[index])
-            calls[index] = packed.load(some, slice(marker - marker % 8, marker + 1)).raw()[-1] - means[index]
-        yield calls
-
-
-@kernel
-def _zeros_to_nan(calls: NDArray[np.float32], chosen: NDArray[np.bool_]) -> None:
-    for marker in np.flatnonzero(chosen):
-        row = calls[marker]
-        for sample in range(len(row)):
-            row[sample] = np.float32(np.nan) if row[sample] == 0 else row[sample]
+        yield packed.raw(markers, rows[start : start + step])
 
 
 def _bit_planes(packed: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.uint64]:
     """Three bits a call, (markers, 3, words): it is 0 or 2; it is 2; it is not missing."""
     planes = np.zeros((len(markers), 3, -(-len(rows) // 64) * 8), np.uint8)
-    one = (1 - packed.means[markers, None]).astype(np.float32)
     start = 0
     for calls in _calls(packed, markers, rows):
-        two = np.packbits(calls > one + 0.5, axis=1)
+        two = np.packbits(calls == 2, axis=1)
         part = planes[:, :, start : start + two.shape[1]]
-        part[:, _HOMOZYGOUS] = two | np.packbits(calls < one - 0.5, axis=1)
+        part[:, _HOMOZYGOUS] = two | np.packbits(calls == 0, axis=1)
         part[:, _TWO] = two
-        part[:, _CALLED] = np.packbits(~np.isnan(calls), axis=1)
+        part[:, _CALLED] = np.packbits(calls >= 0, axis=1)
         start += two.shape[1]
     return planes.view(np.uint64)
 
@@ -154,8 +135,9 @@ def _linked_dosages(
         left = np.arange(start, min(start + _STRIP, len(markers)))
         right = np.arange(start, ends[left[-1]])
         sums = np.zeros((6, len(left), len(right)))
+        means = packed.means[markers[right], None].astype(np.float32)
         for calls in _calls(packed, markers[right], rows):
-            for total, part in zip(sums, _pair_sums(calls, len(left)), strict=True):
+            for total, part in zip(sums, _pair_sums(calls - means, len(left)), strict=True):
                 total += part
         n, x, xx, y, yy, xy = sums
         spread_x, spread_y = n * xx - x * x, n * yy - y * y
