@@ -89,10 +89,10 @@ def resolve_methods(
     options = {"iterations": iterations, "burn_in": burn_in, "kinship": kinship}
     methods = [_resolve(spec, options) for spec in ([specs] if isinstance(specs, str) else specs)]
     if not methods:
-        raise InputError(f"No method was chosen. Choose from {', '.join(METHODS)}.")
+        raise InputError(f"no method was chosen; choose from {', '.join(METHODS)}")
     for name, count in Counter(method.name.lower() for method in methods).items():
         if count > 1:
-            raise InputError(f"The method {name!r} is listed {count} times. List each name once.")
+            raise InputError(f"the method {name!r} is listed {count} times; list each name once")
     return methods
 
 
@@ -100,16 +100,16 @@ def _resolve(spec: MethodSpec, options: Mapping[str, Any]) -> Method:
     if isinstance(spec, str):
         factory = METHODS.get(spec.strip().lower())
         if factory is None:
-            raise InputError(f"There is no method {spec!r}. Choose from {', '.join(METHODS)}.")
+            raise InputError(f"there is no method {spec!r}; choose from {', '.join(METHODS)}")
         return factory(**{option: options[option] for option in factory.options})
     if isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], str):
         if not spec[0].strip() or spec[0].lower() in _RESERVED | METHODS.keys():
-            raise InputError(f"Your estimator can't be named {spec[0]!r}: the name is empty or taken. Give it another.")
+            raise InputError(f"your estimator can't be named {spec[0]!r}, which is empty or taken; choose another")
         return _load("custom:Custom")(*spec)
     if isinstance(spec, tuple | type) or not all(hasattr(spec, part) for part in ("name", "additive", "cost", "fit")):
         raise InputError(
-            f"{spec!r} is not a method. Give a method's name, or a name and a scikit-learn estimator "
-            "as a pair, such as ('forest', RandomForestRegressor())."
+            f"{spec!r} is not a method; give a method's name, or a name and a scikit-learn estimator "
+            "as a pair, such as ('forest', RandomForestRegressor())"
         )
     return spec
 
@@ -117,5 +117,5 @@ def _resolve(spec: MethodSpec, options: Mapping[str, Any]) -> Method:
 def model_from_arrays(kind: str, arrays: Mapping[str, Any]) -> Model:
     """Rebuild a stored model from its `kind` and its arrays. Raises KeyError if an array is absent."""
     if kind not in _MODELS:
-        raise InputError(f"This version can't read models of the kind {kind!r}. Upgrade elpgv_dist, or fit again.")
+        raise InputError(f"this version can't read models of the kind {kind!r}; upgrade elpgv_dist, or fit again")
     return _load(_MODELS[kind]).from_arrays(arrays)
