@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+
+from elpgv_dist.cluster import open_runner
+from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.ensemble import WeightCase, fit_weights, reference_method, restarts
+from elpgv_dist.errors import InputError
+from elpgv_dist.evaluation import metrics
+
+
+def make_case(methods=4, n=500, seed=0):
+    """Half of the members are nearly alike, as the additive methods are."""
+    random = np.random.default_rng(seed)
+    causes = random.normal(size=(n, 3))
+    predictions = causes @ random.random((3, methods)) + random.normal(size=(n, methods)) * random.random(methods)
+    predictions[:, : methods // 2] = predictions[:, :1] + random.normal(0, 0.1, (n, methods // 2))
+    return WeightCase(predictions, causes @ [1, 0.6, 0.3] + random.normal(10, 1.5, n), seed)
+
+
+def as_disease(case):
+    return replace(case, target=1.0 * (case.target > 11), binary=True)
+
+
+def fit(case, rule="out-of-fold"):
+    return fit_weights([case], rule, ThreadRunner())[0]
+
+
+@pytest.mark.parametrize("methods", [1, 2, 4, 6, 10])
+@pytest.mark.parametrize("seed", range(3))
+def test_out_of_fold_reaches_non_negative_least_squares(methods, seed):
+    case = make_case(methods, seed=seed)
+    oracle = nnls(case.predictions - case.predictions.mean(axis=0), case.target - case.target.mean())[0]
+    found = fit(case)
+    assert found.weights.sum() == pytest.approx(1)
+    assert found.fitness == pytest.approx(metrics.r(case.predictions @ oracle, case.target), abs=1e-5)
+    assert found.scale * found.weights == pytest.approx(oracle, abs=0.02)
+    assert metrics.slope(found.apply(case.predictions), case.target) == pytest.approx(1)
+
+
+def test_the_members_units_do_not_matter():
+    case, units = make_case(), np.array([1, 1e4, 1e-4, 1])
+    rescaled = replace(case, predictions=case.predictions * units)
+    assert fit(rescaled).apply(rescaled.predictions) == pytest.approx(fit(case).apply(case.predictions), abs=1e-3)
+
+
+@pytest.mark.parametrize("rule", ["out-of-fold", "reference"])
+def test_constant_members_get_nothing_and_identical_ones_share(rule):
+    case = make_case(2)
+    wider = np.column_stack([case.predictions, case.predictions[:, 1], np.full(500, 0.1)])
+    first, second = fit(case, rule).weights
+    assert fit(replace(case, predictions=wider), rule).weights == pytest.approx(
+        [first, second / 2, second / 2, 0], abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_no_signal_gives_equal_weights(binary):
+    case = as_disease(make_case()) if binary else make_case()
+    permuted = [replace(case, target=np.random.default_rng(seed).permutation(case.target)) for seed in range(20)]
+    results = fit_weights(permuted, "out-of-fold", ThreadRunner())
+    assert sum(result.signal for result in results) <= 2
+    degenerate = [replace(case, target=np.ones(500)), replace(case, predictions=np.zeros((500, 4)))]
+    for result in [*map(fit, degenerate), *(result for result in results if not result.signal)]:
+        assert (result.weights.tolist(), result.scale, result.signal) == ([0.25] * 4, 1, False)
+
+
+def test_auc_weights_beat_a_fine_grid_and_every_member():
+    case = as_disease(make_case(2, seed=1))
+    case = replace(case, predictions=np.exp(case.predictions))  # far from normal
+    grid = [metrics.auc(case.predictions @ [share, 1 - share], case.target) for share in np.linspace(0, 1, 101)]
+    found = fit(case)
+    assert found.fitness == metrics.auc(case.predictions @ found.weights, case.target)
+    assert found.fitness >= max(max(grid) - 5e-4, grid[0], grid[-1])
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_member_that_only_mirrors_the_covariates_gets_no_weight(binary):
+    genetic, offset, noise, other = np.random.default_rng(0).normal(size=(4, 30_000))
+    liability = 0.7 * genetic + offset + noise
+    target = 1.0 * (liability > 0) if binary else liability
+    found = fit(WeightCase(np.column_stack([genetic, offset + 0.5 * other]), target, 0, binary, offset))
+    assert found.scale * found.weights == pytest.approx([0.7, 0], abs=0.04)
+
+
+def test_results_depend_on_no_batch_or_worker(client, monkeypatch):
+    cases = [make_case(seed=1), as_disease(make_case(seed=2)), make_case(3, seed=3)]
+    alone = [fit(case).weights.tolist() for case in cases]
+    monkeypatch.setattr(restarts, "TASK_SECONDS", 1e-9)
+    with client.as_current(), open_runner() as on_workers:
+        for runner in (ThreadRunner(2), on_workers):
+            assert [each.weights.tolist() for each in fit_weights(cases, "out-of-fold", runner)] == alone
+
+
+def test_the_reference_method_fits_the_known_phenotypes_best():
+    predictions = np.array([[1, 0, 1.0], [3, 0, 2], [2, 0, 3], [9, 0, -9]])
+    assert reference_method(predictions, np.array([1, 2, 3, np.nan])) == 2
+    assert reference_method(predictions, np.array([3, 2, 1, np.nan])) == 0
+
+
+def test_bad_input():
+    with pytest.raises(InputError, match="out-of-fold, reference, mean"):
+        fit(make_case(), "best")
+    with pytest.raises(InputError, match="missing or infinite"):
+        fit(replace(make_case(), predictions=np.full((500, 2), np.nan)))
