@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elpgv_dist.ensemble.depso import Array
 from elpgv_dist.errors import InputError
@@ -91,7 +92,7 @@ def liability_h2(h2: float, case_share: float, prevalence: float) -> float:
     return h2 * (prevalence * (1 - prevalence) * liability_factor(prevalence)) ** 2 / (case_share * (1 - case_share))
 
 
-def _probit(predictors: Array, is_case: Array) -> Array:
+def _probit(predictors: Array, is_case: NDArray[np.bool_]) -> Array:
     """The intercept and slopes, by Newton's method. A constant predictor gets the slope 0."""
     from scipy.special import log_ndtr
 

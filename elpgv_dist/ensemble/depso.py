@@ -69,7 +69,7 @@ class _Swarm:
     def __init__(self, fitness: Fitness, start: Array, clip: bool, random: np.random.Generator) -> None:
         self.fitness, self.clip, self.random = fitness, clip, random
         self.weights, self.scores = start, fitness(start)
-        self.velocities = random.uniform(-TOP_SPEED, TOP_SPEED, start.shape)  # equation 5
+        self.velocities: Array = random.uniform(-TOP_SPEED, TOP_SPEED, start.shape)  # equation 5
 
     def leaders(self) -> Array:
         """Equations 6 and 13."""
@@ -95,7 +95,7 @@ class _Swarm:
 
     def _mutants(self) -> Array:
         """Equation 8. A particle's three partners are those that follow it in a shuffled ring, so all four differ."""
-        rings = self.random.random(self.scores.shape).argsort(axis=1)
+        rings = np.argsort(self.random.random(self.scores.shape), axis=1)
         places = rings.argsort(axis=1)
         first = PARTICLES * np.arange(len(rings))[:, None]
         flat, rings = self.weights.reshape(len(self.weights), -1), rings + first

@@ -40,7 +40,7 @@ def _hash(key: Any, counter: Any) -> np.uint64:
 
 @kernel
 def _uniform(key: Any, counter: Any) -> float:
-    return (np.int64(_hash(key, counter) >> np.uint64(12)) + 0.5) * 2.0**-52
+    return (float(np.int64(_hash(key, counter) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
 @kernel

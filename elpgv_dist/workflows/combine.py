@@ -23,6 +23,7 @@ from elpgv_dist.phenotypes.tables import TableLike
 from elpgv_dist.results.folder import output_folder
 from elpgv_dist.results.tables import write_table
 from elpgv_dist.workflows.combine_tables import Predicted, read_pair
+from elpgv_dist.workflows.options import DEFAULT_SEED
 from elpgv_dist.workflows.session import ResourceOptions, Resources, full_disk_explained
 
 logger = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def combine(
     trait: str | None = None,
     methods: Sequence[str] = (),
     missing: Sequence[str] = (),
-    seed: int = 0,
+    seed: int = DEFAULT_SEED,
     out: PathLike | None = None,
     overwrite: bool = False,
     **resources: Unpack[ResourceOptions],

@@ -20,6 +20,7 @@ from elpgv_dist.results.folder import OutputFolder, output_folder
 from elpgv_dist.results.tables import write_table
 from elpgv_dist.simulate.population import Population, check_count
 from elpgv_dist.simulate.traits import Architecture, Panel, Replicate, simulate_traits
+from elpgv_dist.workflows.options import DEFAULT_SEED
 from elpgv_dist.workflows.session import ResourceOptions, Resources, Session, open_session
 
 logger = logging.getLogger(__name__)
@@ -54,9 +55,8 @@ class Simulation:
     summary: dict[str, Any]
 
     def __repr__(self) -> str:
-        return "Simulation of {replicates} trait(s) on {samples:,} samples and {variants:,} markers: {qtl} QTL, h2 {h2:.3g}".format(
-            **self.summary
-        )
+        text = "{replicates} simulated trait(s) on {samples:,} samples x {variants:,} markers: {qtl} QTL, h2 {h2:.3g}"
+        return text.format(**self.summary)
 
 
 def simulate(
@@ -75,7 +75,7 @@ def simulate(
     independent: bool = False,
     missing_rate: float | None = None,
     dosages: bool = False,
-    seed: int = 0,
+    seed: int = DEFAULT_SEED,
     out: PathLike | None = None,
     overwrite: bool = False,
     **resources: Unpack[ResourceOptions],
@@ -109,7 +109,7 @@ def simulate(
     seed
         One seed gives one result, on any number of workers.
     out, overwrite
-        A folder for `phenotypes.csv`, `qtl.csv` and, if simulated, `genotypes.zarr`; and whether to replace another run.
+        A folder for `phenotypes.csv`, `qtl.csv` and, if simulated, `genotypes.zarr`; `overwrite` replaces another run.
     **resources
         Where the work runs; see `Resources`.
 
