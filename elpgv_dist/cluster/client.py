@@ -119,7 +119,8 @@ class ClientRunner:
         return {owner: remote.unpack(outcome) for owner, outcome in running.result().items()}
 
     def _start(self, coroutine: Coroutine[Any, Any, T]) -> futures.Future[T]:
-        return asyncio.run_coroutine_threadsafe(coroutine, self._client.loop.asyncio_loop)
+        loop: Any = self._client.loop
+        return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
     def _submit(self, label: str, position: int, task: Callable[[], object], topic: str) -> _Sent:
         call = dumps(task)

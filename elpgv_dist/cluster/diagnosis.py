@@ -57,7 +57,8 @@ def check_cluster(settings: Settings, paths: Sequence[Path], seconds: float) -> 
 
 def _describe_workers(client: Client) -> Iterator[str]:
     for address, worker in client.cluster.scheduler.identity()["workers"].items():
-        yield f"a worker joined from {address} with {worker['nthreads']} thread(s) and {worker['memory_limit'] / 1e9:.1f} GB"
+        gigabytes = worker["memory_limit"] / 1e9
+        yield f"a worker joined from {address} with {worker['nthreads']} thread(s) and {gigabytes:.1f} GB"
 
 
 def _version_problems(client: Client) -> Iterator[str]:

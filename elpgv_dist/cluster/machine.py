@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -112,21 +112,29 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._restore = ExitStack()
+        self._lowered: list[tuple[Any, int]] = []
 
     @contextmanager
     def held(self, pools: Any) -> Iterator[None]:
         with self._lock:
-            if any(pool.num_threads != 1 for pool in pools.lib_controllers):
-                self._restore.enter_context(pools.limit(limits=1))
+            for pool in pools.lib_controllers:
+                if pool.num_threads != 1:
+                    self._lowered.append((pool, pool.num_threads))
+                    _set_threads(pools, pool, 1)
             self._users += 1
         try:
             yield
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users:
-                    self._restore.close()
+                while self._lowered and not self._users:
+                    _set_threads(pools, *self._lowered.pop())
+
+
+def _set_threads(pools: Any, pool: Any, count: int) -> None:
+    # threadpoolctl ignores other threads until the one that changed OpenBLAS leaves a block, even an empty one.
+    with pools.select(user_api=[]).limit(limits=None):
+        pool.set_num_threads(count)
 
 
 _blas_limit = _BlasLimit()

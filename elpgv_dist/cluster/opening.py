@@ -50,6 +50,7 @@ def open_runner(
         raise InputError("give a cluster to start or a scheduler to attach to, not both")
     require_workers(workers)
     size = None if memory is None else parse_memory(memory)
+    client: Client | None
     with ExitStack() as stack:
         if cluster is not None:
             limit = size if cluster == launch.LOCAL else None

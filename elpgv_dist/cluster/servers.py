@@ -84,6 +84,7 @@ def serve(folder: Path, options: Mapping[str, Any], dashboard_port: int | None =
             draft.write_text(content)
     options = {**options, "protocol": "tls", "security": security, "dashboard": dashboard_port is not None}
     options["dashboard_address"] = None if dashboard_port is None else f"127.0.0.1:{dashboard_port}"
+    options["local_directory"] = str(folder)
     scheduler = {"cls": QuietScheduler if dashboard_port is None else Scheduler, "options": options}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
@@ -114,7 +115,7 @@ def listening_options(interface: str | None) -> dict[str, str]:
     try:
         named = socket.gethostbyname(socket.gethostname())
     except OSError:
-        named = None
+        named = ""
     return {"host": named if named in outward else outward[0]}
 
 

@@ -16,6 +16,7 @@ from typing import Any
 
 import yaml
 from dask.utils import parse_timedelta
+from distributed import Scheduler
 
 from elpgv_dist.cluster.machine import parse_memory, require_room
 from elpgv_dist.cluster.queues import QUEUES, BatchQueue, Job
@@ -82,7 +83,8 @@ def _read_entries(path: Path) -> dict[str, Any]:
     typed, texts = yaml.safe_load(content), yaml.load(content, yaml.BaseLoader)
     if not isinstance(typed, dict) or typed.keys() != texts.keys():
         raise InputError(f"it must hold lines of 'key: value', with at least {', '.join(_REQUIRED)}")
-    keys = Counter(_key(key.value) for key, _ in yaml.compose(content, yaml.BaseLoader).value)
+    document: Any = yaml.compose(content, yaml.BaseLoader)
+    keys = Counter(_key(key.value) for key, _ in document.value)
     if repeated := [key for key, count in keys.items() if count > 1]:
         raise InputError(f"{repeated[0]!r} is given twice; keep one")
     return {
@@ -134,12 +136,17 @@ def _check_keys(entries: Mapping[str, Any], queue: BatchQueue) -> None:
     for key in _SECURITY:
         if key in entries or key in options:
             raise InputError(f"{key!r} can't be set: the cluster always uses TLS, with keys of its own")
-    for key in sorted(entries.keys() - known):
+    _refuse_unknown(entries, known)
+    _refuse_unknown(options, {*inspect.signature(Scheduler).parameters} - {"kwargs"})
+    if missing := [key for key in _REQUIRED if key not in entries]:
+        raise InputError(f"it needs {' and '.join(map(repr, missing))}, for each worker job")
+
+
+def _refuse_unknown(entries: Mapping[str, Any], known: set[str]) -> None:
+    for key in sorted(map(str, entries.keys() - known)):
         close = difflib.get_close_matches(key, known, n=1)
         advice = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(sorted(known))}"
         raise InputError(f"unknown key {key!r}; {advice}")
-    if missing := [key for key in _REQUIRED if key not in entries]:
-        raise InputError(f"it needs {' and '.join(map(repr, missing))}, for each worker job")
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -38,7 +38,7 @@ class ThreadRunner:
         """Yield each task's position and result as it finishes, and show progress in shares of `costs`."""
         batch = _Batch(tasks)
         scheduler = threading.Thread(target=batch.compute, args=(self.cores,), daemon=True)
-        with TaskProgress(label, len(tasks), costs) as progress:
+        with TaskProgress(label, len(tasks), costs) as progress, one_library_thread():
             scheduler.start()
             try:
                 for _ in range(len(tasks)):
