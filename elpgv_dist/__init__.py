@@ -27,6 +27,7 @@ _HOMES = {
     "kinship": "workflows.kinship",
     "load": "workflows.outcomes",
     "open_genotypes": "workflows.convert",
+    "plan": "workflows.study",
     "predict": "workflows.predict",
     "qc": "workflows.qc",
     "simulate": "workflows.simulate",

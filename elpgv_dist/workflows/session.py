@@ -70,18 +70,20 @@ class Session:
     resources: Resources
     cleanup: ExitStack
 
-    def workspace(self, key: str, needs: Callable[[int], int] = int) -> Workspace:
+    def workspace(self, key: str, needs: Callable[[int], int] | None = None) -> Workspace:
         """The checkpoints of the run whose inputs and options have this fingerprint.
 
-        A resumed run plans for the memory that it first planned for, so that its tasks are the same. It starts
-        afresh only if `needs`, the bytes that a task takes under such a plan, exceeds a limit that has been set.
+        A resumed run plans for the memory that it first planned for, so that its tasks are the same. It starts afresh
+        only if those tasks no longer fit. `needs` gives the bytes that a task takes when planned for some memory;
+        without it, that memory itself is held against any limit that the user set.
         """
         from elpgv_dist.engine.workspace import Workspace
 
         folder = self.work_dir / f"run-{fingerprint(key, __version__)}"
         record = folder / "memory.json"
-        limited = any((self.resources.memory, self.resources.cluster, self.resources.scheduler))
-        if record.exists() and limited and needs(json.loads(record.read_text())) > self.runner.memory:
+        if needs is None and any((self.resources.memory, self.resources.cluster, self.resources.scheduler)):
+            needs = int
+        if needs and record.exists() and needs(json.loads(record.read_text())) > self.runner.memory:
             logger.info("The interrupted run was planned for more memory than there is now, so it starts afresh.")
             remove(folder)
         if not record.exists():

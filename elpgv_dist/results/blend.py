@@ -1,0 +1,78 @@
+"""How one trait's members become its ensemble, breeding value, prediction and probability."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from elpgv_dist.ensemble.calibration import Calibration
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Weights by method, which sum to 1, and the factor that gives their sum a slope of 1."""
+
+    weights: dict[str, float]
+    scale: float = 1.0
+    signal: bool = True
+
+    def apply(self, members: Mapping[str, Values]) -> Values:
+        """The scaled, weighted sum."""
+        return self.scale * np.sum([weight * members[name] for name, weight in self.weights.items()], axis=0)
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Everything that turns the members' genetic values into results. `fit`, `cv` and `predict` all score through it.
+
+    `units` put each member on the common scale, which for a binary trait is the liability. `gebv` is None if no member
+    is additive. `intercept` moves a continuous trait's ensemble to the trait's scale; a binary trait has a
+    `calibration` instead.
+    """
+
+    units: dict[str, float]
+    ensemble: Mix
+    gebv: Mix | None
+    intercept: float = 0.0
+    calibration: Calibration | None = None
+
+    def genetic_values(self, raw: Mapping[str, NDArray[Any]]) -> dict[str, Values]:
+        """The ensemble, `gebv` and each member, as far as they can be had from these members' own values."""
+        members = {name: unit * np.asarray(raw[name], np.float64) for name, unit in self.units.items() if name in raw}
+        mixes = {"ensemble": self.ensemble, "gebv": self.gebv}
+        whole = {name: mix for name, mix in mixes.items() if mix and members.keys() >= mix.weights.keys()}
+        return {name: mix.apply(members) for name, mix in whole.items()} | members
+
+    def prediction(self, ensemble: Values) -> Values:
+        """The ensemble on the trait's scale at average fixed effects; for a binary trait, the chance of a case."""
+        return self.calibration.probability(ensemble) if self.calibration else self.intercept + ensemble
+
+    def weight_table(self) -> pd.DataFrame:
+        """One row a `method`, with its `weight` and, if it is additive, its `gebv_weight`."""
+        columns = {"weight": self.ensemble.weights, "gebv_weight": self.gebv.weights if self.gebv else {}}
+        return pd.DataFrame(columns, index=pd.Index(self.units, name="method"), dtype=float).reset_index()
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values. `order` is kept apart, because Zarr sorts the keys of what it stores."""
+        return asdict(self) | {"order": list(self.units)}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Blend:
+        """The inverse of `to_json`."""
+
+        def ordered(values: Mapping[str, float]) -> dict[str, float]:
+            return {name: values[name] for name in saved["order"] if name in values}
+
+        def mix(part: Mapping[str, Any]) -> Mix:
+            return Mix(ordered(part["weights"]), part["scale"], part["signal"])
+
+        gebv = saved["gebv"] and mix(saved["gebv"])
+        calibration = saved["calibration"] and Calibration(**saved["calibration"])
+        return cls(ordered(saved["units"]), mix(saved["ensemble"]), gebv, saved["intercept"], calibration)

@@ -1,0 +1,106 @@
+"""Fitting each partition's weights and probabilities, by one of the three rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.ensemble import WeightCase, fit_weights, reference_method
+from elpgv_dist.ensemble.calibration import Calibration, calibrate
+from elpgv_dist.results.blend import Blend, Mix
+from elpgv_dist.workflows.columns import reference_rows
+from elpgv_dist.workflows.evidence import Evidence, Predictions
+from elpgv_dist.workflows.options import ModelOptions
+
+_HIGHEST_LIABILITY_H2 = 0.8
+
+
+def fit_blends(evidence: Sequence[Evidence], additive: list[str], options: ModelOptions, runner: Runner) -> list[Blend]:
+    """Weight all the members for the ensemble, and the `additive` ones for `gebv`."""
+    members = list(evidence[0].estimates)
+    ensembles = _mixes(evidence, members, options, runner)
+    gebvs: Sequence[Mix | None] = ensembles if additive else [None] * len(evidence)
+    if additive and additive != members:
+        gebvs = _mixes(evidence, additive, options, runner)
+    return [
+        _anchored(Blend(each.units, ensemble, gebv), each, options.prevalence)
+        for each, ensemble, gebv in zip(evidence, ensembles, gebvs, strict=True)
+    ]
+
+
+def _mixes(evidence: Sequence[Evidence], names: list[str], options: ModelOptions, runner: Runner) -> list[Mix]:
+    if options.inner_folds:
+        cases = [_out_of_fold_case(each, names, options.linear) for each in evidence]
+    elif options.ensemble_rule == "reference" and len(names) > 1:
+        cases = [_reference_case(each, names) for each in evidence]
+    else:
+        return [Mix(dict.fromkeys(names, 1 / len(names)))] * len(evidence)
+    return [
+        Mix(dict(zip(names, found.weights.tolist(), strict=True)), float(found.scale), bool(found.signal))
+        for found in fit_weights(cases, options.ensemble_rule, runner)
+    ]
+
+
+def _matrix(evidence: Evidence, predictions: Predictions, names: list[str]) -> NDArray[np.float64]:
+    units = evidence.units
+    return np.column_stack([units[name] * predictions.members[name].astype(np.float64) for name in names])
+
+
+def _out_of_fold_case(evidence: Evidence, names: list[str], linear: bool) -> WeightCase:
+    assert evidence.out_of_fold is not None
+    rows, members = evidence.out_of_fold.rows, _matrix(evidence, evidence.out_of_fold, names)
+    if linear or not evidence.partition.trait.binary:
+        return WeightCase(members, evidence.unit * evidence.adjusted(rows), evidence.seed)
+    records = evidence.partition.training()
+    return WeightCase(members, evidence.phenotypes(records)[rows], evidence.seed, True, evidence.offsets(records)[rows])
+
+
+def _reference_case(evidence: Evidence, names: list[str]) -> WeightCase:
+    training = evidence.partition.split.training
+    best = reference_method(_matrix(evidence, evidence.scored.at(training), names), evidence.adjusted(training))
+    members = _matrix(evidence, evidence.scored.at(reference_rows(evidence.partition)), names)
+    return WeightCase(members, members[:, best], evidence.seed)
+
+
+def _anchored(blend: Blend, evidence: Evidence, prevalence: float | None) -> Blend:
+    """Add what takes the ensemble to the trait's scale."""
+    if evidence.partition.trait.binary:
+        return replace(blend, calibration=_calibration(blend, evidence, prevalence))
+    training = evidence.partition.split.training
+    if len(evidence.partition.split.test):
+        return replace(blend, intercept=evidence.average)
+    # Markers are centred on all samples, so the training samples' mean value is not 0, and differs by member.
+    ensemble = blend.genetic_values(evidence.scored.at(training).members)["ensemble"]
+    return replace(blend, intercept=evidence.average + float(np.mean(evidence.adjusted(training) - ensemble)))
+
+
+def _calibration(blend: Blend, evidence: Evidence, prevalence: float | None) -> Calibration:
+    records = evidence.partition.training()
+    classes, offsets = evidence.phenotypes(records), evidence.offsets(records)
+    if (held_out := evidence.out_of_fold) is not None:
+        scores = blend.genetic_values(held_out.members)["ensemble"]
+        return calibrate(scores, classes[held_out.rows], offsets[held_out.rows], prevalence)
+    # With no inner folds, the liability model is taken at its word. A probit on the covariates alone is flatter
+    # than one that also holds the genetic values, by their spread.
+    rows = evidence.partition.split.training
+    marginal = calibrate(np.zeros(len(rows)), classes[rows], offsets[rows], prevalence)
+    known = evidence.scored if len(evidence.partition.split.test) else evidence.scored.at(rows)
+    scores = blend.genetic_values(known.members)["ensemble"]
+    slope = 1 / np.sqrt(1 + _unpredicted_variance(blend, evidence, float(scores.var())))
+    widening = np.sqrt(1 + slope**2 * scores.var())
+    intercept = marginal.intercept * widening - slope * scores.mean()
+    return Calibration(float(intercept), float(slope), float(marginal.offset_slope * widening), marginal.log_odds_shift)
+
+
+def _unpredicted_variance(blend: Blend, evidence: Evidence, predicted: float) -> float:
+    """The genetic variance that probit members miss, which their unit residual variance doesn't include."""
+    if evidence.gblup is None:
+        return 0.0
+    share = sum(weight for name, weight in blend.ensemble.weights.items() if evidence.estimates[name].liability)
+    h2 = evidence.gblup.details["h2"] * evidence.unit**2 * evidence.mean * (1 - evidence.mean)
+    h2 = min(h2, _HIGHEST_LIABILITY_H2)
+    return share * max(h2 / (1 - h2) - predicted, 0.0)
