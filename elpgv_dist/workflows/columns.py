@@ -99,7 +99,7 @@ class _ColumnTable:
         if not np.ptp(trait.values[training & (partition.design.sample < partition.design.n_genotyped)]):
             raise InputError(
                 f"{trait.name!r} has one value in all {len(rows):,} samples of a training set, since the few that "
-                "differ are held out; use more records, smaller groups, or --ensemble-rule mean, which has no inner folds"
+                "differ are held out; use more records or smaller groups, or --ensemble-rule mean (no inner folds)"
             )
         seed = int(fingerprint(self.model.seed, trait.name, rows), 16) % 2**31
         fitted = replace(trait, binary=False) if self.model.linear else trait

@@ -19,7 +19,6 @@ from elpgv_dist.results.model import MODEL, TRAINING, TrainedModel, read_model, 
 from elpgv_dist.results.stores import check_version, damage_explained
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.workflows.export import export
-from elpgv_dist.workflows.predict import predict
 from elpgv_dist.workflows.session import full_disk_explained
 
 if TYPE_CHECKING:
@@ -136,6 +135,8 @@ class Fit(Outcome):
 
     def predict(self, genotypes: Any, **options: Any) -> pd.DataFrame:
         """Score new samples. The options are those of `elpgv_dist.predict`."""
+        from elpgv_dist.workflows.predict import predict
+
         return predict(self.model, genotypes, **options)
 
     def export(self, out: PathLike, **options: Any) -> None:
