@@ -1,0 +1,140 @@
+"""Products with G = Z'AZ, the one way in which the matrix-free solvers touch the genotypes.
+
+They work among the markers, where the mixed model is (I + ratio G) b = Z'S'Py with Z scaled to K = ZZ'. That matrix
+is symmetric for every design, and its solution is the marker effects themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.methods.gblup.equations import Array, Rows
+from elpgv_dist.methods.gblup.reliability import Reliability
+from elpgv_dist.methods.gblup.training import Absorbed
+
+if TYPE_CHECKING:
+    from elpgv_dist.engine.blocks import Operator
+
+MOST_STEPS = 600
+# The error that is left in a reliability is about the square of this.
+_RELIABILITY_TOLERANCE = 0.05
+
+
+def dots(left: Array, right: Array) -> Array:
+    """Each column's inner product, summed in double precision."""
+    return np.einsum("ik,ik->k", left, right, dtype=np.float64)
+
+
+def signs(shape: tuple[int, int], *key: int) -> Array:
+    """Random values of 1 and -1, which depend on the key alone."""
+    return (2 * np.random.default_rng(key).integers(2, size=shape, dtype=np.int8) - 1).astype(np.float32)
+
+
+class Products:
+    """Z / sqrt(scale), for the rows of an operator. `advance` is called after each pass over the genotypes.
+
+    With a `journal` folder, each result is kept there. The solvers are deterministic, so a run that resumes reads
+    them back in order and arrives where the last one stopped, having done only the arithmetic between them.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        rows: Rows,
+        scale: float,
+        advance: Callable[[int], None],
+        journal: Path | None = None,
+    ) -> None:
+        self.n_markers, self._operator, self._rows = operator.n_markers, operator, rows
+        self._root = np.float32(scale**-0.5)
+        self._advance, self._journal, self._count = advance, journal, 0
+
+    def _once(self, passes: int, call: Callable[[], Array]) -> Array:
+        self._count += 1
+        path = None if self._journal is None else self._journal / str(self._count)
+        if path is not None and path.exists():
+            result = load_checkpoint(path)
+        else:
+            result = call()
+            if path is not None:
+                save_checkpoint(path, result)
+        self._advance(passes)
+        return result
+
+    def _place(self, absorbed: Absorbed) -> Rows | slice:
+        rows = absorbed.training.rows
+        return slice(None) if len(rows) == len(self._rows) else np.searchsorted(self._rows, rows)
+
+    def _project(self, parts: Sequence[tuple[Absorbed, Array]]) -> Array:
+        full, first = np.zeros((len(self._rows), sum(values.shape[1] for _, values in parts)), np.float32), 0
+        for absorbed, values in parts:
+            full[self._place(absorbed), first : first + values.shape[1]] = values * self._root
+            first += values.shape[1]
+        return self._operator.project(full)
+
+    def project(self, parts: Sequence[tuple[Absorbed, Array]]) -> Array:
+        """Z' times values on several training sets' samples, side by side."""
+        return self._once(1, lambda: self._project(parts))
+
+    def multiply(self, absorbed: Absorbed, effects: Array) -> Array:
+        """Z times (markers, k), for one training set's samples."""
+        return self._once(1, lambda: self._operator.multiply(effects)[self._place(absorbed)] * self._root)
+
+    def gram(self, lanes: Sequence[tuple[Absorbed, int]], effects: Array) -> Array:
+        """G times (markers, k), where each training set has so many of the columns, in order."""
+
+        def product() -> Array:
+            edges = np.cumsum([width for _, width in lanes])[:-1]
+            values = np.split(self._operator.multiply(effects) * self._root, edges, axis=1)
+            pairs = zip(lanes, values, strict=True)
+            return self._project([(own, own.times(part[self._place(own)])) for (own, _), part in pairs])
+
+        return self._once(2, product)
+
+    def solve(
+        self, absorbed: Absorbed, ratio: float, right_side: Array, tolerance: float, start: Array | None = None
+    ) -> tuple[Array, bool]:
+        """Conjugate gradients on I + ratio G, which bound the relative error in its norm. Says if they converged."""
+
+        def times(vectors: Array) -> Array:
+            return vectors + np.float32(ratio) * self.gram([(absorbed, vectors.shape[1])], vectors)
+
+        solution = np.zeros_like(right_side) if start is None else start.copy()
+        residual = right_side.copy() if start is None else right_side - times(start)
+        direction, size = residual.copy(), dots(residual, residual)
+        for _ in range(MOST_STEPS):
+            active = size > tolerance**2 * np.abs(dots(solution, right_side))
+            if not active.any():
+                return solution, True
+            moved = times(direction)
+            step = _quotient(size, dots(direction, moved), active)
+            solution += step * direction
+            residual -= step * moved
+            size, previous = dots(residual, residual), size
+            direction *= _quotient(size, previous, active)
+            direction += residual
+        return solution, False
+
+    def reliability(self, absorbed: Absorbed, ratio: float, n_probes: int) -> Reliability:
+        """Sketch M = (I + ratio G)^-1 ratio G."""
+        if not ratio:
+            return Reliability.exact(np.zeros((self.n_markers, 1)))
+
+        def shrink(probes: Array) -> Array:
+            right_side = np.float32(ratio) * self.gram([(absorbed, probes.shape[1])], probes)
+            return self.solve(absorbed, ratio, right_side, _RELIABILITY_TOLERANCE)[0]
+
+        return Reliability.sketch(self.n_markers, n_probes, shrink)
+
+    def marker_effects(self, solution: Array, ratio: float) -> Array:
+        """The effects of the unscaled markers, from the solution of the mixed model."""
+        return (ratio * float(self._root) * solution).astype(np.float32)
+
+
+def _quotient(top: Array, bottom: Array, where: np.ndarray) -> Array:
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=where & (bottom > 0)).astype(np.float32)

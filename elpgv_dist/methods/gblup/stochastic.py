@@ -1,0 +1,91 @@
+"""The matrix-free solver for any design: Monte Carlo average-information REML (Loh et al. 2015).
+
+For responses simulated at the current variances, the mean of y'P V_k P y is tr(P V_k). One real response and 31
+simulated ones share the kernel's lanes, and each solve starts from the last one's solution.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from elpgv_dist.methods.gblup.equations import Array
+from elpgv_dist.methods.gblup.products import Products, dots, signs
+from elpgv_dist.methods.gblup.reliability import LANES
+from elpgv_dist.methods.gblup.reml import MONTE_CARLO_ERROR, MOST_PROBES, Variances, climb, summarise
+from elpgv_dist.methods.gblup.training import Absorbed, Training
+
+_TOLERANCE = 2e-3
+_VARIATE_TOLERANCE = 1e-2
+_CHANGE = 1e-3
+
+
+class _StochasticModel:
+    """A `MixedModel` whose traces come from probes, and are multiplied by `correction`."""
+
+    def __init__(self, products: Products, training: Training, y: Array) -> None:
+        self._products, self._training, self._y = products, training, y[:, None]
+        self.solution: Array | None = None
+        self.correction: Array = np.ones(1 + len(training.terms))
+
+    def move_to(self, ratios: Array) -> tuple[Array, Array, Array]:
+        self._ratios, self._absorbed = ratios, Absorbed(self._training, ratios)
+        values = np.hstack([self._y, self._simulate(LANES - 1, 0)])
+        self.solution, genetic, projected = self._solve(values, _TOLERANCE, self.solution)
+        self.traces = self._squares(self.solution, projected)[:, 1:]
+        return projected[:, 0], genetic[:, 0], self.correction * self.traces.mean(axis=1)
+
+    def project(self, values: Array) -> Array:
+        return self._solve(values, _VARIATE_TOLERANCE)[2]
+
+    def further_traces(self, turn: int) -> Array:
+        """(ratios, 32): estimates of the traces from new probes."""
+        solution, _, projected = self._solve(self._simulate(LANES, turn), _TOLERANCE)
+        return self._squares(solution, projected)
+
+    def _simulate(self, count: int, turn: int) -> Array:
+        training, roots = self._training, np.sqrt(self._ratios)
+        genetic = self._products.multiply(self._absorbed, signs((self._products.n_markers, count), turn, 0))
+        values = signs((len(training.weight), count), turn, 1) / np.sqrt(training.weight[:, None])
+        values += training.samples @ (roots[0] * genetic)
+        for k, term in enumerate(training.terms, 1):
+            values += term.matrix @ (roots[k] * signs((len(term.levels), count), turn, 1 + k))
+        return values
+
+    def _solve(self, values: Array, tolerance: float, start: Array | None = None) -> tuple[Array, Array, Array]:
+        """Z'S'P, K S'P and P, each times the values."""
+        absorbed, ratio = self._absorbed, self._ratios[0]
+        right_side = self._products.project([(absorbed, absorbed.right_side(values))])
+        solution, self.solved = self._products.solve(absorbed, ratio, right_side, tolerance, start)
+        genetic = self._products.multiply(absorbed, solution).astype(np.float64)
+        return solution, genetic, absorbed.equations.project(values - self._training.samples @ (ratio * genetic))
+
+    def _squares(self, solution: Array, projected: Array) -> Array:
+        parts = [solution, *(term.matrix.T @ projected for term in self._training.terms)]
+        return np.array([dots(part, part) for part in parts])
+
+
+def solve(products: Products, training: Training, y: Array) -> tuple[Variances, Array]:
+    """One response's variances and marker effects."""
+    if not y.any():
+        return Variances.nil(len(training.terms)), np.zeros(products.n_markers, np.float32)
+    size = float(np.sqrt(np.mean(y**2)))
+    model = _StochasticModel(products, training, y / size)
+    ratios, forms, converged = climb(model, training, y / size, None, _CHANGE)
+    traces = model.traces
+    for turn in range(1, MOST_PROBES // LANES):
+        error = summarise(ratios, forms, training.freedom, traces).monte_carlo_error
+        if (error or 0) <= MONTE_CARLO_ERROR:
+            break
+        traces = np.hstack([traces, model.further_traces(turn)])
+    if traces is not model.traces:
+        # The first probes' relative error changes slowly with the ratios, so the others need not be solved again.
+        first = model.traces.mean(axis=1)
+        model.correction = np.divide(traces.mean(axis=1), first, out=np.ones(len(first)), where=first > 0)
+        ratios, forms, converged = climb(model, training, y / size, ratios, _CHANGE)
+    fit = summarise(ratios, forms, training.freedom)
+    converged = converged and model.solved and (error or 0) <= MONTE_CARLO_ERROR
+    assert model.solution is not None
+    effects = products.marker_effects(size * model.solution[:, 0].astype(np.float64), ratios[0])
+    return replace(fit, residual=fit.residual * size**2, monte_carlo_error=error, converged=converged), effects
