@@ -39,7 +39,15 @@ def kinship_recipe(packed: Packed, sample_ids: NDArray[np.object_], markers: NDA
     return fingerprint(FORMAT_VERSION, packed.digest, packed.ploidy, sample_ids, markers)
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def whole_recipe(store: Path) -> str | None:
+    """The recipe of a stored kinship; None if `store` is anything else, or has lost tiles."""
+    record = _read_record(store)
+    if record is None or record.get("format_version") != FORMAT_VERSION or _missing_tiles(store, record["samples"]):
+        return None
+    return str(record["recipe"])
+
+
+def _read_record(path: Path) -> dict[str, Any] | None:
     """What a stored kinship says that it was made from; None if `path` is anything else."""
     try:
         record: dict[str, Any] = zarr.open_group(str(path), mode="r").attrs[_RECORD]
@@ -103,6 +111,7 @@ def _create(
         root.attrs[_RECORD] = {
             "format_version": FORMAT_VERSION,
             "estimator": "VanRaden",
+            "samples": n,
             "genotypes": packed.digest,
             "counts": _counts_digest(packed),
             "ploidy": int(packed.ploidy),
@@ -239,7 +248,7 @@ def _counts_digest(packed: Packed) -> str:
 def _checked_record(store: Path) -> dict[str, Any]:
     if not store.exists():
         raise InputError(f"there is no kinship at {store}; make one with `elpgv kinship`")
-    record = read_record(store)
+    record = _read_record(store)
     if record is None:
         raise InputError(
             f"{store} was not written by `elpgv kinship`, so the markers behind it are unknown; "

@@ -1,0 +1,94 @@
+"""What `qc` and `kinship` share: each makes one store from chosen genotypes."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.engine.packed import Packed
+from elpgv_dist.errors import InputError
+from elpgv_dist.files import PathLike, fingerprint
+from elpgv_dist.genotypes import Source, open_source, subset
+from elpgv_dist.phenotypes.lists import IdList, select_markers, select_samples
+from elpgv_dist.phenotypes.options import as_texts
+from elpgv_dist.qc.filters import QcResult, check_ploidy, run_qc
+from elpgv_dist.qc.options import QcOptions
+from elpgv_dist.workflows.identity import content_fingerprint, input_paths
+from elpgv_dist.workflows.session import Resources, Session, open_session
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The store to write. `earlier` is the recipe of the one that is there, unless it is to be overwritten."""
+
+    path: Path
+    earlier: str | None
+
+    @classmethod
+    def claim(cls, out: PathLike, inputs: Any, overwrite: bool, recipe_of: Callable[[Path], str | None]) -> Target:
+        """Refuse at once to replace an input, or anything but a store, or a store without `overwrite`."""
+        path = Path(out).expanduser().resolve()
+        for given in input_paths(inputs):
+            if given.resolve().is_relative_to(path) or path.is_relative_to(given.resolve()):
+                raise InputError(f"writing to {out} would change the input {given}; choose another --out")
+        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+            return cls(path, None)
+        if not (path / ".zgroup").is_file():
+            raise InputError(f"{out} exists and is not a Zarr store, so it is never replaced; choose another --out")
+        if overwrite:
+            return cls(path, None)
+        if (earlier := recipe_of(path)) is None:
+            raise InputError(f"{out} already exists; choose another --out, or give --overwrite to replace it")
+        return cls(path, earlier)
+
+    def holds(self, recipe: str) -> bool:
+        """Whether the store is there already. Raises `InputError` if another one is."""
+        if self.earlier not in (None, recipe):
+            raise InputError(
+                f"{self.path} was made from other inputs or options; choose another --out, or give --overwrite"
+            )
+        if self.earlier:
+            logger.info("%s already holds this result; give --overwrite to repeat it.", self.path)
+        return self.earlier == recipe
+
+    @contextmanager
+    def session(self, resources: Resources) -> Iterator[Session]:
+        """A session whose work folder is beside the store, whatever its name: one inside would show it unfinished."""
+        with open_session(resources, self.path.with_name(self.path.name.removesuffix(".zarr") + ".zarr")) as session:
+            yield session
+
+
+def open_chosen(
+    genotypes: Any,
+    session: Session,
+    options: QcOptions,
+    missing: str | Sequence[str],
+    samples: tuple[IdList, IdList],
+    markers: tuple[IdList, IdList],
+) -> Source:
+    """Open genotypes, and apply the lists of samples and of markers to keep and to leave out."""
+    whole = open_source(genotypes, session.work_dir, session.runner, missing=as_texts(missing))
+    check_ploidy(options, whole.ploidy)
+    rows, columns = select_samples(whole.samples, *samples), select_markers(whole.variants["id"], *markers)
+    if (len(rows), len(columns)) == (len(whole.samples), len(whole.variants)):
+        return whole
+    return subset(whole, variants=columns, samples=rows)
+
+
+def filtered(
+    source: Source, packed: Packed, options: QcOptions, session: Session, controls: NDArray[np.int64] | None = None
+) -> QcResult:
+    """Run quality control, with checkpoints of its own."""
+    workspace = session.workspace(
+        fingerprint("qc", content_fingerprint(source, packed), options, controls), lambda _: 0
+    )
+    return run_qc(packed, source.variants, options, workspace, controls)
