@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,20 +69,25 @@ def open_source(
         The `description` of the genotypes that a model was trained on. The new ones are then read with that coding
         and ploidy, which a few samples may not show.
     """
-    if hasattr(genotypes, "block"):
-        return genotypes
     if hasattr(genotypes, "data_vars"):
         return _described([open_dataset(genotypes)], ["the Dataset"], like)
+    if hasattr(genotypes, "block"):
+        return genotypes
     paths = _paths(genotypes)
-    hints = Hints.of(missing, like)
+    hints = Hints.of([missing] if isinstance(missing, str) else missing, like)
     sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     tables = [source for source in sources if source.description["format"] == "numeric table"]
     if like is None and len({(table.ploidy, table.description["coding"] == CENTRED) for table in tables}) > 1:
         # One chromosome's table may lack the values that show the coding of all.
         widest = max(tables, key=lambda table: (table.ploidy, table.description["coding"] != CENTRED))
-        hints = Hints.of(missing, {**widest.description, "ploidy": widest.ploidy})
+        hints = replace(hints, ploidy=widest.ploidy, centred=widest.description["coding"] == CENTRED)
         sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     return _described(sources, [str(path) for path in paths], like)
+
+
+def files_fingerprint(genotypes: Any) -> str:
+    """Digest genotype files, and the files that label them, without reading them."""
+    return fingerprint([_key(path, Hints()) for path in _paths(genotypes)])
 
 
 def _paths(genotypes: Any) -> list[Path]:
@@ -142,8 +148,11 @@ def _convert(path: Path, folder: Path, hints: Hints) -> None:
 
 def _described(sources: Sequence[Source], names: Sequence[str], like: Mapping[str, Any] | None) -> Source:
     """Join the files at one ploidy, and say how they were read."""
-    ploidy = max(*(source.ploidy for source in sources), (like or {}).get("ploidy", 1))
-    parts = [at_ploidy(source, ploidy) for source in sources]
+    ploidy = max(source.ploidy for source in sources)
+    if ploidy == 1 and like:
+        ploidy = like.get("ploidy", 1)
+    # A numeric table with no call above 1 is not thereby haploid, so its values stay as they are.
+    parts = [derive(part, ploidy=ploidy) if _from_numbers(part) else at_ploidy(part, ploidy) for part in sources]
     source = parts[0] if len(parts) == 1 else concatenate(parts, names)
     if not len(source.samples) or not len(source.variants):
         raise InputError(f"{names[0]} holds {len(source.samples)} samples and {len(source.variants)} markers")
@@ -164,6 +173,10 @@ def _described(sources: Sequence[Source], names: Sequence[str], like: Mapping[st
         "; ".join(_remarks(description)),
     )
     return derive(source, description={**description, **totals})
+
+
+def _from_numbers(source: Source) -> bool:
+    return bool({"numeric table", "BIMBAM"} & {source.description.get(key) for key in ("format", "converted_from")})
 
 
 def _merged(descriptions: Sequence[dict[str, Any]]) -> dict[str, Any]:

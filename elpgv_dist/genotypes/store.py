@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -144,8 +145,26 @@ def check_store(path: Path) -> None:
         raise InputError(f"{path} is a folder, but not a Zarr store. Give a store, or the genotype files themselves")
     with damage_reported(path, "a Zarr store", ValueError):
         version = open_group(str(path)).attrs.get("elpgv_store_version", STORE_VERSION)
+        # Zarr runs whichever codecs a store names, and pickle would run code from it.
+        described = [json.loads(file.read_bytes()) for file in (*path.glob("*/.zarray"), *path.glob(".zmetadata"))]
+    if '"id": "pickle"' in json.dumps(described):
+        raise InputError(f"{path} holds pickled arrays, which could run code; write its text as vlen-utf8")
     if version > STORE_VERSION:
         raise InputError(f"{path} was written by a newer elpgv_dist (store version {version}); upgrade to read it")
+
+
+def check_target(out: Path, genotypes: Any, overwrite: bool) -> None:
+    """Raise `InputError` unless a store of these genotypes may be written at `out`. Only a store is ever replaced."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not (out / ".zgroup").is_file():
+        raise InputError(f"{out} exists and is not a Zarr store, so it won't be replaced; choose another --out")
+    given = genotypes if isinstance(genotypes, list | tuple) else [genotypes]
+    inputs = [Path(path).expanduser().resolve() for path in given if isinstance(path, str | os.PathLike)]
+    if any(path.is_relative_to(out.resolve()) for path in inputs):
+        raise InputError(f"writing to {out} would replace the input; choose another --out")
+    if not overwrite:
+        raise InputError(f"{out} already exists; choose another --out, or give --overwrite to replace it")
 
 
 def load_store(path: PathLike) -> xr.Dataset:

@@ -80,9 +80,7 @@ def _gather(
 
 def concatenate(sources: Sequence[Source], names: Sequence[str]) -> Source:
     """Join the markers of files that hold the same samples, in the sample order of the first."""
-    parts = [
-        _in_order(source, name, sources[0].samples, names[0]) for source, name in zip(sources, names, strict=True)
-    ]
+    parts = [_in_order(source, name, sources[0].samples, names[0]) for source, name in zip(sources, names, strict=True)]
     dosages = any(part.dosages for part in parts)
     prints = [part.fingerprint for part in parts]
     return derive(

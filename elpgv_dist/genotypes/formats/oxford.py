@@ -39,7 +39,9 @@ def convert_bgen(path: Path, folder: Path) -> Converted:
         if len(labels) != reader.header.nvariants:
             raise ValueError(f"it ends after {len(labels):,} of {reader.header.nvariants:,} variants")
     ids, contigs, positions, alleles, ploidies = zip(*labels, strict=True)
-    variants, index, _ = split_sites(alleles, id=np.array(ids, object), contig=np.array(contigs, object), position=positions)
+    variants, index, _ = split_sites(
+        alleles, id=np.array(ids, object), contig=np.array(contigs, object), position=positions
+    )
     variants["ploidy"] = np.array(ploidies)[index]
     description = {"format": "BGEN", "counted_allele": "second", "markers_from_further_alleles": len(index) - len(ids)}
     coding = Coding(max(ploidies), not whole or max(ploidies) > 2)

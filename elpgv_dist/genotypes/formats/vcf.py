@@ -31,17 +31,19 @@ def convert_vcf(path: Path, folder: Path) -> Converted:
 
     _check(path)
     set_htslib_log_level(0)
-    sites = _Sites(path)
     # cyvcf2 raises plain Exception.
     with damage_reported(path, "VCF or BCF", Exception):
-        reader = VCF(str(path), lazy=True)
+        reader = VCF(str(path))
     try:
         samples, _ = sample_labels(path, reader.samples)
+        sites = _Sites(path, len(samples))
         spool, whole = spool_markers(path, folder, sites.blocks(reader), len(samples))
     finally:
         reader.close()
     ids, contigs, positions, alleles, ploidies = zip(*sites.labels, strict=True)
-    variants, index, _ = split_sites(alleles, id=np.array(ids, object), contig=np.array(contigs, object), position=positions)
+    variants, index, _ = split_sites(
+        alleles, id=np.array(ids, object), contig=np.array(contigs, object), position=positions
+    )
     ploidy = max(*ploidies, sites.dosage_ploidy)
     variants["ploidy"] = np.array([own or ploidy for own in ploidies])[index]
     description = {
@@ -70,7 +72,8 @@ def _check(path: Path) -> None:
 class _Sites:
     """Reads the records of one file, and keeps their labels."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, n_samples: int) -> None:
+        self._n_samples = n_samples
         self._path = path
         self.labels: list[tuple[str, str, int, list[str], int]] = []
         self.fields: set[str] = set()
@@ -82,7 +85,7 @@ class _Sites:
         alleles: list[int] = []
         total = _record_count(reader)
         for record in self._records(reader):
-            values, ploidy = self._values(record, len(reader.samples) if not self.labels else self._n_samples)
+            values, ploidy = self._values(record)
             self.labels.append((record.ID or "", record.CHROM, record.POS, [record.REF, *record.ALT], ploidy))
             if calls and (not ploidy or values.shape != calls[0].shape or len(calls) * len(values) > _CALLS_AT_ONCE):
                 yield count_alleles(np.stack(calls)[:, :, :-1], np.array(alleles))
@@ -105,9 +108,8 @@ class _Sites:
                 return
             yield record
 
-    def _values(self, record: Any, n_samples: int) -> tuple[NDArray[Any], int]:
+    def _values(self, record: Any) -> tuple[NDArray[Any], int]:
         """Calls with a last column of phase, and their ploidy; or dosages (ALT alleles, samples), and 0."""
-        self._n_samples = n_samples
         keys = record.FORMAT
         if "DS" in keys or ("GP" in keys and "GT" not in keys):
             dosages = self._dosages(record, "DS" if "DS" in keys else "GP")

@@ -104,6 +104,7 @@ def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any],
         description={
             **{key: earlier[key] for key in ("coding", "missing_codes") if key in earlier},
             "format": "VCF Zarr",
+            "converted_from": earlier.get("converted_from") or earlier.get("format"),
             "field": name,
             "markers_from_further_alleles": len(sites) - shape[0],
         },

@@ -155,9 +155,7 @@ def _role(heading: str) -> str | None:
     return "sample" if heading.lower() == "<marker>" else _ROLE_OF.get(re.sub(r"[\W_]", "", heading.lower()))
 
 
-def _table_layout(
-    path: Path, separator: str, rows: Sequence[tuple[int, list[str]]], missing: Sequence[str]
-) -> Layout:
+def _table_layout(path: Path, separator: str, rows: Sequence[tuple[int, list[str]]], missing: Sequence[str]) -> Layout:
     header, body = rows[0][1][: _filled(rows[0][1])], [fields for _, fields in rows[1:]]
     widths = sorted(_filled(fields) for fields in body)
     if widths[len(widths) // 2] == len(header) + 1 or all(len(row) == len(rows[0][1]) + 1 and row[-1] for row in body):

@@ -102,7 +102,7 @@ def _raw_markers(path: Path, names: Sequence[str]) -> dict[str, Any]:
     columns: dict[str, Any] = {
         "id": [part[1] if part else name for part, name in zip(parts, names, strict=True)],
         "alt": [part[2] if part else "" for part in parts],
-        "ref": [part and part[3] or "" for part in parts],
+        "ref": [(part and part[3]) or "" for part in parts],
     }
     file = find_companion(path, ".map", ".bim")
     if file is None:

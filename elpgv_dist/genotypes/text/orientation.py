@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 _MARKER = re.compile(
     r"rs\d|.*snp|.*marker|mrk|locus|variant|m[_.]?\d+$|ax-\d|chr\w+[_:.]\d|\w*\d[_:]\d{4,}($|[_:][ACGT])", re.IGNORECASE
 )
-_SAMPLE = re.compile(r"(sample|line|ind|indiv|individual|animal|taxa|id|geno|genotype|acc|clone)[_. -]?\d", re.IGNORECASE)
+_SAMPLE = re.compile(
+    r"(sample|line|ind|indiv|individual|animal|taxa|id|geno|genotype|acc|clone)[_. -]?\d", re.IGNORECASE
+)
 # How many times more the means must vary along one side than along the other for that side to be the markers.
 _CLEAR_RATIO = 4
 

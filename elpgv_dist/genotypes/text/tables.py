@@ -65,7 +65,7 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
     samples, families = naming.name_samples(path, layout, labels, grid.shape[1], in_rows)
     markers = naming.name_markers(path, layout, labels, grid.shape[0], in_rows)
     if isinstance(encoder, Letters):
-        spool, coding, variants, details = _count_letters(path, grid, encoder, markers, max(hints.ploidy or 2, 2))
+        spool, coding, variants, details = _count_letters(path, grid, encoder, markers, min(hints.ploidy or 2, 2))
         grid.file.unlink()
     else:
         coding, details = encoder.coding(path, grid.example(), 2 if layout.format == "PLINK raw" else hints.ploidy)

@@ -1,0 +1,164 @@
+"""Finding a model's markers in a new file, and which allele that file counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+_COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
+# The strand agrees if no more than this share of the sites that can show it are on the other strand.
+_STRAY_FLIPS = 0.001
+
+
+class _Fate(IntEnum):
+    """What became of a model's marker. Of several candidates, the one with the lowest fate is taken."""
+
+    SAME = 0
+    SWAPPED = 1
+    STRAND_FLIPPED = 2
+    STRAND_FLIPPED_AND_SWAPPED = 3
+    ALLELES_UNKNOWN = 4
+    STRAND_AMBIGUOUS = 5
+    ALLELES_DIFFER = 6
+    ABSENT = 7
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where each of a model's markers is in a new file.
+
+    Attributes
+    ----------
+    index
+        The new file's marker, or -1 if it is absent or can't be used.
+    flip
+        True where the new file counts the other allele.
+    counts
+        The model's markers by what became of them. Those `same`, `swapped`, `strand_flipped`,
+        `strand_flipped_and_swapped` and `alleles_unknown` (taken to count the same allele) are used;
+        those `strand_ambiguous`, `alleles_differ` and `absent` are not.
+    """
+
+    index: NDArray[np.int64]
+    flip: NDArray[np.bool_]
+    counts: dict[str, int]
+
+
+def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> Match:
+    """Match markers by position and alleles, or by name and alleles where either side has no position.
+
+    A/T and C/G sites look the same on both strands, so they are used only if the other sites show that the
+    two files are on one strand. A site at which the new file has seen only one allele matches by that allele.
+
+    Parameters
+    ----------
+    model_variants, new_variants
+        Tables with the columns `id`, `contig`, `position`, `ref` and `alt`.
+
+    Examples
+    --------
+    >>> model = pd.DataFrame({"id": "", "contig": "1", "position": [5, 9], "ref": "A", "alt": "G"})
+    >>> new = pd.DataFrame({"id": "", "contig": "chr1", "position": [9, 7], "ref": "G", "alt": "A"})
+    >>> match = match_markers(model, new)
+    >>> match.index, match.flip
+    (array([-1,  0]), array([False,  True]))
+    """
+    model, new = _prepared(model_variants), _prepared(new_variants)
+    pairs = _candidates(model, new)
+    pairs = _best(pairs.join(_compare_all(model, new, pairs, alleles_listed=_lists_alleles(new))))
+    fates = np.full(len(model), _Fate.ABSENT, np.int64)
+    fates[pairs["model"]] = np.where(pairs["ambiguous"] & ~_strand_agrees(pairs), _Fate.STRAND_AMBIGUOUS, pairs["fate"])
+    index = np.full(len(model), -1, np.int64)
+    index[pairs["model"]] = pairs["new"]
+    index[fates > _Fate.ALLELES_UNKNOWN] = -1
+    flip = np.isin(fates, [_Fate.SWAPPED, _Fate.STRAND_FLIPPED_AND_SWAPPED])
+    return Match(index, flip, {fate.name.lower(): int((fates == fate).sum()) for fate in _Fate})
+
+
+def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
+    table = variants[["id", "contig", "position", "ref", "alt"]].reset_index(drop=True)
+    numbers, contigs = pd.factorize(table["contig"])
+    names = pd.Series(contigs, dtype=str).str.upper().str.replace(r"^(CHR(OM(OSOME)?)?[_. ]?)?0*", "", regex=True)
+    table["contig"] = names.replace("M", "MT").to_numpy()[numbers]
+    # Chromosome 0 is PLINK's mark of an unplaced marker.
+    table["placed"] = (table["contig"] != "") & (table["position"] > 0)
+    return table
+
+
+def _lists_alleles(table: pd.DataFrame) -> bool:
+    return bool((table["ref"] != "").any() or (table["alt"] != "").any())
+
+
+def _candidates(model: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """The pairs of row numbers that may be one marker, and whether the two have one name."""
+    left, right = model.reset_index(names="model"), new.reset_index(names="new")
+    placed = left[left["placed"]].merge(right[right["placed"]], on=["contig", "position"])
+    placed["named"] = (placed["id_x"] == placed["id_y"]) & (placed["id_x"] != "")
+    # Two assays may share a position, and one that the model knows by name doesn't stand in for the other.
+    placed = placed[placed["named"] | ~placed["new"].isin(placed.loc[placed["named"], "new"])]
+    rest = left[(left["id"] != "") & ~left["model"].isin(placed["model"])]
+    named = rest.merge(right[right["id"] != ""], on="id").assign(named=True)
+    # One name at one position is one marker, even if its chromosome is called X here and 23 there.
+    named = named[~(named["placed_x"] & named["placed_y"]) | (named["position_x"] == named["position_y"])]
+    return pd.concat([pairs[["model", "new", "named"]] for pairs in (placed, named)], ignore_index=True)
+
+
+def _compare_all(model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, alleles_listed: bool) -> pd.DataFrame:
+    """`_compare` for each pair, worked out once for each distinct set of alleles."""
+    sides = [(model, "model"), (new, "new")]
+    alleles = [table[key].to_numpy()[pairs[side]] for table, side in sides for key in ("ref", "alt")]
+    sets: dict[Any, int] = {}
+    numbers = [sets.setdefault(four, len(sets)) for four in zip(*alleles, strict=True)]
+    results = [_compare(*(allele.upper() for allele in four), alleles_listed) for four in sets]
+    kinds = {"fate": np.int64, "ambiguous": bool, "shows_strand": bool}
+    return pd.DataFrame(results, columns=list(kinds)).astype(kinds).iloc[numbers].reset_index(drop=True)
+
+
+def _compare(ref: str, alt: str, new_ref: str, new_alt: str, alleles_listed: bool) -> tuple[_Fate, bool, bool]:
+    """A pair's fate; whether that holds only on one strand; and whether it shows the strand. "" is unknown."""
+    if not (ref or alt) or not alleles_listed:
+        return _Fate.ALLELES_UNKNOWN, False, False
+    if not (new_ref or new_alt):
+        return _Fate.ALLELES_DIFFER, False, False
+    direct = _relation((ref, alt), (new_ref, new_alt))
+    snp = all(allele in _COMPLEMENT for allele in (ref, alt, new_ref, new_alt) if allele)
+    other = _relation((ref, alt), (_COMPLEMENT.get(new_ref, ""), _COMPLEMENT.get(new_alt, ""))) if snp else None
+    complete = bool(ref and alt) or bool(new_ref and new_alt)
+    if not complete:
+        # One allele is known on each side, as in two PLINK raw files: only a complement leaves real doubt.
+        doubtful = snp and _COMPLEMENT[ref or alt] == (new_ref or new_alt)
+        return direct if direct is not None else _Fate.ALLELES_DIFFER, doubtful, False
+    if direct is not None:
+        return direct, other is not None, snp and other is None
+    return (_Fate.ALLELES_DIFFER, False, False) if other is None else (_Fate(other + _Fate.STRAND_FLIPPED), False, True)
+
+
+def _relation(old: tuple[str, str], new: tuple[str, str]) -> _Fate | None:
+    """SAME or SWAPPED if the two can be the same pair of alleles on one strand."""
+    for fate, order in ((_Fate.SAME, new), (_Fate.SWAPPED, new[::-1])):
+        merged = [mine or theirs for mine, theirs in zip(old, order, strict=True)]
+        fits = all(theirs in ("", allele) for theirs, allele in zip(order, merged, strict=True))
+        if fits and merged[0] != merged[1]:
+            return fate
+    return None
+
+
+def _best(pairs: pd.DataFrame) -> pd.DataFrame:
+    """One pair a model marker: usable alleles first, then the same name. Exact repeats pair up in their order."""
+    pairs = pairs.assign(rank=pairs["fate"] + 8 * ~pairs["named"] + 16 * (pairs["fate"] == _Fate.ALLELES_DIFFER))
+    pairs = pairs[pairs["rank"] == pairs.groupby("model")["rank"].transform("min")].sort_values(["model", "new"])
+    distance = (pairs.groupby("model").cumcount() - pairs.groupby("new").cumcount()).abs()
+    return pairs.loc[distance.sort_values(kind="stable").index].drop_duplicates("model")
+
+
+def _strand_agrees(pairs: pd.DataFrame) -> np.bool_:
+    witnesses = pairs.loc[pairs["shows_strand"], "fate"]
+    if len(witnesses):
+        return np.bool_((witnesses >= _Fate.STRAND_FLIPPED).mean() <= _STRAY_FLIPS)
+    # With no other kind of site, a change of strand would show as a change of some site's alleles.
+    return np.bool_((pairs.loc[pairs["fate"] <= _Fate.SWAPPED, "fate"] == _Fate.SAME).all())
