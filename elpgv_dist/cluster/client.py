@@ -103,10 +103,7 @@ class ClientRunner:
 
     def owners(self) -> dict[str, int]:
         """The workers that can hold shards now, with the threads of each. Waits until there is one."""
-        self._refresh(force=True)
-        if not self._threads:
-            self._wait_for_a_worker()
-        return dict(sorted(self._threads.items()))
+        return self._trusted_workers() or self._wait_for_a_worker()
 
     def step(self, calls: Mapping[str, Callable[[], T]]) -> dict[str, T]:
         """Run one call on each named worker, and wait for all. Raises `WorkerLost` if one has gone."""
@@ -168,17 +165,21 @@ class ClientRunner:
         if failure:
             raise RunError(failure)
 
-    def _wait_for_a_worker(self) -> None:
+    def _trusted_workers(self) -> dict[str, int]:
+        self._refresh(force=True)
+        return {worker: threads for worker, threads in sorted(self._threads.items()) if self._stepper.trusts(worker)}
+
+    def _wait_for_a_worker(self) -> dict[str, int]:
         # An adaptive cluster starts workers only when a task waits.
         demand = self._client.submit(int, pure=False)
         complain_at = time.monotonic() + PATIENCE_SECONDS
-        while not self._threads:
+        while not (workers := self._trusted_workers()):
             if time.monotonic() > complain_at:
                 logger.info("Waiting for a worker to join %s", self._client.scheduler.address)
                 complain_at = float("inf")
             time.sleep(POLL_SECONDS)
-            self._refresh(force=True)
         demand.release()
+        return workers
 
     def _room(self) -> int:
         """The bytes that a task may use on the smallest worker."""

@@ -42,8 +42,8 @@ class BatchQueue(ABC):
     job_class: Any
 
     @abstractmethod
-    def log_directives(self, log_name: str) -> list[str]:
-        """Directives for the scheduler's own copy of a job's output; `log_name` is in the submitting folder."""
+    def directives(self, log_name: str) -> list[str]:
+        """Directives that every job has; `log_name` is its log in the submitting folder."""
 
     @abstractmethod
     def resources(self, cores: int, memory: int) -> dict[str, str]:
@@ -70,7 +70,7 @@ class Slurm(BatchQueue):
     title = "SLURM"
     job_class = SLURMJob
 
-    def log_directives(self, log_name: str) -> list[str]:
+    def directives(self, log_name: str) -> list[str]:
         return [f"--output={log_name}", "--open-mode=append"]
 
     def resources(self, cores: int, memory: int) -> dict[str, str]:
@@ -94,9 +94,9 @@ class PbsPro(BatchQueue):
     # qstat's statuses for a job that has finished, and for one that the server has forgotten.
     _ENDED = (35, 153)
 
-    def log_directives(self, log_name: str) -> list[str]:
+    def directives(self, log_name: str) -> list[str]:
         # PBS delivers output only after the job, when the folder may be gone; the script writes the log itself.
-        return ["-j oe", "-o /dev/null"]
+        return ["-j oe", "-o /dev/null", "-S /bin/bash"]
 
     def resources(self, cores: int, memory: int) -> dict[str, str]:
         return {"resource_spec": f"select=1:ncpus={cores}:mem={_mebibytes(memory)}mb"}

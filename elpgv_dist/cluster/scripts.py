@@ -25,7 +25,7 @@ def job_script(settings: Settings, *, address: str, folder: Path, log: Path) -> 
     arguments = [*_lifetime_arguments(settings.walltime), *extra_arguments, *worker_arguments(folder)]
     options.update(
         python=_quote_path(options.get("python", sys.executable)),
-        job_extra_directives=[*settings.queue.log_directives(log.name), *options.get("job_extra_directives", ())],
+        job_extra_directives=[*settings.queue.directives(log.name), *options.get("job_extra_directives", ())],
         job_script_prologue=_prologue(settings, log),
         worker_extra_args=[shlex.quote(argument) for argument in arguments],
         local_directory=_quote_path(settings.scratch or str(folder)),

@@ -7,6 +7,7 @@ dead worker, it leaves nothing in the scheduler, and it skips the scheduler's ba
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from elpgv_dist.cluster.remote import STEP_HANDLER, serve_steps
 from elpgv_dist.cluster.runner import WorkerLost
 
 DIRECT_CONNECTION_SECONDS = 5.0
+QUARANTINE_SECONDS = 10.0
 
 
 class Stepper:
@@ -26,6 +28,11 @@ class Stepper:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._direct: dict[str, bool] = {}
+        self._lost: dict[str, float] = {}
+
+    def trusts(self, owner: str) -> bool:
+        """False for a while after a worker failed a step, as the scheduler may not yet know that it has gone."""
+        return owner not in self._lost or time.monotonic() > self._lost[owner] + QUARANTINE_SECONDS
 
     async def step(self, calls: Mapping[str, bytes]) -> dict[str, bytes]:
         """Return each owner's pickled outcome, or raise `WorkerLost`."""
@@ -51,11 +58,15 @@ class Stepper:
                 self._direct[owner] = await self._prepare(owner)
             reply = await self._send(owner, to_serialize(call), direct=self._direct[owner])
         except OSError as error:
-            self._direct.pop(owner, None)
-            raise WorkerLost(f"the connection to {owner} broke") from error
+            raise self._lose(owner, "can't be reached") from error
         if reply is None:
-            raise WorkerLost(f"{owner} is retiring")
+            raise self._lose(owner, "is retiring")
         return reply["outcome"]
+
+    def _lose(self, owner: str, reason: str) -> WorkerLost:
+        self._direct.pop(owner, None)
+        self._lost[owner] = time.monotonic()
+        return WorkerLost(f"{owner} {reason}")
 
     async def _prepare(self, owner: str) -> bool:
         """Ready a worker for steps, and say whether it can be reached without the scheduler's help."""

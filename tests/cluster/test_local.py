@@ -75,6 +75,7 @@ def test_killed_workers_are_replaced_and_their_tasks_redone(tmp_path):
         (owner,) = runner.owners()
         with pytest.raises(WorkerLost):
             runner.step({owner: lambda: os.kill(os.getpid(), signal.SIGKILL)})
+        assert owner not in runner.owners()
 
 
 def test_a_client_without_the_keys_is_refused(tmp_path):

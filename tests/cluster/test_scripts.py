@@ -46,9 +46,10 @@ def test_pbs_directives(cluster_file, scheduler, resources):
         "-l walltime=30:00:00",
         "-j oe",
         "-o /dev/null",
+        "-S /bin/bash",
     ]
     # qsub stops reading directives at the first command.
-    assert script.splitlines()[2:9] == directives(script) == [f"#PBS {line}" for line in expected]
+    assert script.splitlines()[2:10] == directives(script) == [f"#PBS {line}" for line in expected]
 
 
 @pytest.mark.parametrize(("walltime", "seconds"), [("00:01:00", 60), ("90m", 5400), ("2-00:00:00", 172800)])

@@ -52,7 +52,8 @@ def test_tasks_run_in_pbs_jobs_which_an_error_cancels(slurm, cluster_file):
 import os, psutil
 from elpgv_dist.cluster import open_runner
 def ports():
-    return sum(c.status == "LISTEN" for p in (psutil.Process(), psutil.Process().parent()) for c in p.net_connections())
+    worker_and_nanny = psutil.Process(), psutil.Process().parent()
+    return len({{c.laddr.port for p in worker_and_nanny for c in p.net_connections() if c.status == "LISTEN"}})
 with open_runner(cluster={str(cluster_file(scheduler="pbs"))!r}) as runner:
     print(sorted(runner.run("job", [lambda: os.environ["SLURM_JOB_NAME"], ports])))
     raise SystemExit(3)
