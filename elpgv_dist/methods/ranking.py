@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
 from elpgv_dist.methods.protocol import Adjusted, Problem, Shape
-from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, slices, standardised
+from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, slices, standardised, union
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.blocks import Block
@@ -44,7 +44,7 @@ class Regressions:
 
     def __init__(self, responses: Sequence[Adjusted], markers: range) -> None:
         self.markers = markers
-        self.rows = np.flatnonzero(np.bincount(np.concatenate([response.rows for response in responses])))
+        self.rows = union([response.rows for response in responses])
         self._spreads = np.empty(len(responses))
         sides = np.zeros((len(self.rows), 2, len(responses)), np.float32)
         for k, response in enumerate(responses):

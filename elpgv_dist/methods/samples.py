@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,14 @@ def adjusted_of(column: Column) -> Adjusted:
 def part_of(response: Adjusted, chosen: NDArray[Any] | slice) -> Adjusted:
     """Some of a response's samples, chosen by their positions in it."""
     return Adjusted(response.rows[chosen], response.values[chosen], response.precision[chosen])
+
+
+def union(row_sets: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+    """The sorted rows that are in any of some sorted sets."""
+    present = np.zeros(max(int(rows[-1]) + 1 if len(rows) else 0 for rows in row_sets), bool)
+    for rows in row_sets:
+        present[rows] = True
+    return np.flatnonzero(present)
 
 
 def standardised(response: Adjusted) -> tuple[NDArray[np.float64], float, float]:

@@ -1,0 +1,162 @@
+"""The Gaussian kernel between any samples and some training samples, the *landmarks*; and the model built on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.engine import codes
+from elpgv_dist.engine.patterns import GROUP, MISSING
+from elpgv_dist.errors import InputError
+from elpgv_dist.methods.samples import slices
+
+if TYPE_CHECKING:
+    from elpgv_dist.engine.packed import Packed
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int64]
+STEP_MARKERS = 1024
+_MEDIAN_OF = 512
+
+
+def evenly(length: int, count: int) -> Rows:
+    """At most `count` positions, spread evenly over a length."""
+    count = min(count, length)
+    return np.arange(count) * length // count
+
+
+def band_rows(n_landmarks: int) -> int:
+    """How many samples to compare with the landmarks at once."""
+    return int(np.clip(2**22 // n_landmarks, 256, 2048))
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Their genotypes at `markers`, and the kernel: the mean of exp(-h d / `median`) over the `bandwidths` h.
+
+    d is the squared distance between centred genotypes. Hard `calls` are (markers / 4, landmarks) with two bits each,
+    and `levels` is (markers, 4): each code's centred value. Dosages are int16 (markers, landmarks), centred, in units
+    of `levels`, which is then (markers, 1).
+    """
+
+    markers: Rows
+    calls: NDArray[Any]
+    levels: Floats
+    bandwidths: NDArray[np.float64]
+    median: float
+
+    @classmethod
+    def of(cls, genotypes: Packed, rows: Rows, markers: Rows, bandwidths: tuple[float, ...]) -> Self:
+        """Take these samples as landmarks. The median is over the unequal pairs of up to 512 of them."""
+        stored = (_quantised if genotypes.dosages else _two_bit)(genotypes, rows, markers)
+        landmarks = cls(markers, *stored, np.array(bandwidths, np.float64), 1.0)
+        some = landmarks.take(evenly(len(rows), _MEDIAN_OF))
+        distances = some._distances(some._decode, some.count)[np.triu_indices(some.count, 1)]
+        distances = distances[distances > 1e-4 * distances.max(initial=0)]
+        return replace(landmarks, median=float(np.median(distances)) if len(distances) else 1.0)
+
+    @property
+    def count(self) -> int:
+        return self.calls.shape[1]
+
+    def take(self, chosen: Rows | slice) -> Self:
+        return replace(self, calls=self.calls[:, chosen])
+
+    def kernel(self, genotypes: Packed, rows: Rows) -> Floats:
+        """(rows, landmarks)."""
+        return self._gaussians(self._distances(lambda span: genotypes.decode(self.markers[span], rows), len(rows)))
+
+    def own_kernel(self) -> Floats:
+        """(landmarks, landmarks)."""
+        return self._gaussians(self._distances(self._decode, self.count))
+
+    def _decode(self, span: slice) -> Floats:
+        levels = self.levels[span]
+        if self.calls.dtype == np.int16:
+            return self.calls[span] * levels
+        groups = np.ascontiguousarray(self.calls[span.start // GROUP : -(-span.stop // GROUP)])
+        return codes.decode(groups, np.arange(len(levels)), levels)
+
+    def _distances(self, decode: Callable[[slice], Floats], n_rows: int) -> Floats:
+        products = np.zeros((n_rows, self.count), np.float32)
+        term, left_norms, right_norms = np.empty_like(products), np.zeros(n_rows), np.zeros(self.count)
+        for span in slices(len(self.markers), STEP_MARKERS):
+            right = self._decode(span)
+            left = right if decode == self._decode else decode(span)
+            products += np.matmul(left.T, right, out=term)
+            left_norms += _squared_lengths(left)
+            right_norms += _squared_lengths(right)
+        products *= -2
+        products += left_norms.astype(np.float32)[:, None]
+        products += right_norms.astype(np.float32)
+        return np.maximum(products, 0, out=products)
+
+    def _gaussians(self, distances: Floats) -> Floats:
+        total, term = np.zeros_like(distances), np.empty_like(distances)
+        for bandwidth in self.bandwidths:
+            total += np.exp(np.multiply(distances, np.float32(-bandwidth / self.median), out=term), out=term)
+        total /= len(self.bandwidths)
+        return total
+
+
+def _squared_lengths(z: Floats) -> NDArray[np.float64]:
+    """In short float32 sums, whose rounding hardly depends on how many samples are scored together."""
+    return np.sum([np.einsum("ms,ms->s", z[part], z[part]) for part in slices(len(z), 64)], axis=0, dtype=np.float64)
+
+
+def _two_bit(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.uint8], Floats]:
+    calls, levels = np.zeros((-(-len(markers) // GROUP), len(rows)), np.uint8), np.zeros((len(markers), 4), np.float32)
+    for span in slices(len(markers), STEP_MARKERS):
+        codes.encode(genotypes.raw(markers[span], rows), calls[span.start // GROUP :])
+    levels[:, :MISSING] = np.arange(MISSING) - genotypes.means[markers, None]
+    return calls, levels
+
+
+def _quantised(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.int16], Floats]:
+    calls, levels = np.empty((len(markers), len(rows)), np.int16), np.empty((len(markers), 1), np.float32)
+    for span in slices(len(markers), STEP_MARKERS):
+        z = genotypes.decode(markers[span], rows)
+        levels[span] = np.maximum(np.abs(z).max(axis=1, keepdims=True), 1e-20) / np.iinfo(np.int16).max
+        calls[span] = np.rint(z / levels[span])
+    return calls, levels
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel:
+    """A genetic value is `offset` plus the sample's kernel with each landmark times that landmark's weight."""
+
+    kind: ClassVar[str] = "kernel"
+    landmarks: Landmarks
+    weights: NDArray[np.float64]
+    offset: float
+
+    def score(self, genotypes: Packed, rows: Rows) -> NDArray[np.float64]:
+        values = np.empty(len(rows))
+        for band in slices(len(rows), band_rows(self.landmarks.count)):
+            values[band] = self.landmarks.kernel(genotypes, rows[band]) @ self.weights
+        return values + self.offset
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        own = self.landmarks
+        return {
+            "markers": own.markers,
+            "bandwidths": own.bandwidths,
+            "median": np.array([own.median]),
+            "offset": np.array([self.offset]),
+            "training_calls": own.calls,
+            "training_levels": own.levels,
+            "training_weights": self.weights,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        names = "markers", "training_calls", "training_levels", "bandwidths", "median", "training_weights", "offset"
+        markers, calls, levels, bandwidths, median, weights, offset = (np.asarray(arrays[name]) for name in names)
+        lines, width = (len(markers), 1) if calls.dtype == np.int16 else (-(-len(markers) // GROUP), 4)
+        if calls.shape != (lines, len(weights)) or levels.shape != (len(markers), width):
+            raise InputError("the stored kernel model is damaged; copy the model again, or fit again")
+        return cls(Landmarks(markers, calls, levels, bandwidths, median.item()), weights, offset.item())
