@@ -22,7 +22,7 @@ RANK_SAMPLES = 5_000
 Job = tuple[Callable[[], Array], float]
 
 
-def average_restarts(problems: Sequence[tuple[Moments, int]], schedule: Schedule, runner: Runner) -> list[Array]:
+def average_restarts(problems: Sequence[tuple[Moments, int]], schedule: Schedule, runner: Runner | None) -> list[Array]:
     """For each fitness and seed, the mean of the restarts' best weights."""
     jobs: list[Job] = [
         (partial(_run_team, fitness, schedule, [seed, team]), _team_seconds(len(fitness.signal), schedule))
@@ -33,7 +33,7 @@ def average_restarts(problems: Sequence[tuple[Moments, int]], schedule: Schedule
     return [np.mean(means[first : first + TEAMS], axis=0) for first in range(0, len(means), TEAMS)]
 
 
-def refine_by_rank(problems: Sequence[tuple[RankAuc, Array, int]], runner: Runner) -> list[Array]:
+def refine_by_rank(problems: Sequence[tuple[RankAuc, Array, int]], runner: Runner | None) -> list[Array]:
     """For each exact AUC, weights and seed, go on searching from those weights; keep them if nothing is better."""
     jobs: list[Job] = []
     for fitness, weights, seed in problems:
@@ -61,8 +61,10 @@ def _climb_ranks(fitness: RankAuc, weights: Array, seed: list[int]) -> Array:
     return search(fitness, start, RANK_SCHEDULE, random)[:, 0]
 
 
-def _run_batched(label: str, jobs: Sequence[Job], runner: Runner) -> list[Array]:
+def _run_batched(label: str, jobs: Sequence[Job], runner: Runner | None) -> list[Array]:
     """Run calls in tasks that are long enough to be worth a round trip; results keep the order of the calls."""
+    if runner is None:
+        return [call() for call, _ in jobs]
     batches: list[list[Callable[[], Array]]] = []
     costs: list[float] = []
     for call, seconds in jobs:

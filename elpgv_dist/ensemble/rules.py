@@ -35,7 +35,7 @@ def reference_method(training_predictions: Array, phenotypes: Array) -> int:
     return int(np.argmax([metrics.r(each, phenotypes[known]) if metrics.varies(each) else -2 for each in members]))
 
 
-def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner) -> list[Weights]:
+def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner | None) -> list[Weights]:
     """Weight the members of each case.
 
     Parameters
@@ -46,7 +46,7 @@ def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner) -> list[
         "out-of-fold" searches until it converges, and rescales the result to a slope of 1. "reference" runs
         DE-PSO as the authors' program does. "mean" gives equal weights.
     runner
-        Runs the restarts, in batches.
+        Runs the restarts, in batches. With None they run in this thread.
     """
     check_rule(rule)
     if rule == "mean":

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,6 +13,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from elpgv_dist import __version__
 from elpgv_dist.cluster import open_runner
@@ -122,9 +125,7 @@ def combine(
     predictions, observed = _training_rows(known)
     logger.info("Combining %s; the phenotypes are in %s", ", ".join(known.columns), known.trait)
     reference = reference_method(predictions, observed) if ensemble_rule == "reference" else None
-    with open_runner(
-        workers=where.workers, memory=where.memory, cluster=where.cluster, scheduler=where.scheduler
-    ) as runner:
+    with _runner(where) as runner:
         if reference is None:
             weights = _fit_to_phenotypes(predictions, observed, ensemble_rule, seed, runner)
         else:
@@ -161,6 +162,19 @@ def combine(
     return result
 
 
+@contextmanager
+def _runner(where: Resources) -> Iterator[Runner | None]:
+    """None unless the user chose a place or may have a client: the search takes less time than loading Dask."""
+    if where == Resources() and "distributed" not in sys.modules:
+        with threadpool_limits(1):
+            yield None
+        return
+    with open_runner(
+        workers=where.workers, memory=where.memory, cluster=where.cluster, scheduler=where.scheduler
+    ) as runner:
+        yield runner
+
+
 def _training_rows(known: Predicted) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     usable = known.complete & ~np.isnan(known.observed)
     name = known.table.attrs["name"]
@@ -175,7 +189,7 @@ def _training_rows(known: Predicted) -> tuple[NDArray[np.float64], NDArray[np.fl
 
 
 def _fit_to_phenotypes(
-    predictions: NDArray[np.float64], observed: NDArray[np.float64], rule: str, seed: int, runner: Runner
+    predictions: NDArray[np.float64], observed: NDArray[np.float64], rule: str, seed: int, runner: Runner | None
 ) -> Weights:
     """Two classes are fitted by AUC, the higher value being the case, and stay on the scale of their codes."""
     is_case = observed == observed.max()
@@ -189,7 +203,7 @@ def _fit_to_phenotypes(
 
 
 def _fit_to_reference(
-    training: NDArray[np.float64], new: Predicted, reference: int, seed: int, runner: Runner
+    training: NDArray[np.float64], new: Predicted, reference: int, seed: int, runner: Runner | None
 ) -> Weights:
     members = new.predictions.T.compress(new.complete, axis=1).T
     if len(members) < FEWEST_TEST_ROWS:

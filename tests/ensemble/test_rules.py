@@ -90,7 +90,7 @@ def test_results_depend_on_no_batch_or_worker(client, monkeypatch):
     alone = [fit(case).weights.tolist() for case in cases]
     monkeypatch.setattr(restarts, "TASK_SECONDS", 1e-9)
     with client.as_current(), open_runner() as on_workers:
-        for runner in (ThreadRunner(2), on_workers):
+        for runner in (None, ThreadRunner(2), on_workers):
             assert [each.weights.tolist() for each in fit_weights(cases, "out-of-fold", runner)] == alone
 
 

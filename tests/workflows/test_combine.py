@@ -37,14 +37,15 @@ def test_the_authors_two_files(data, tmp_path):
     assert json.loads((tmp_path / "summary.json").read_text())["test"]["r"] is None
 
 
-def test_ids_and_text_pass_through_and_columns_match_by_name(tables, tmp_path):
+@pytest.mark.parametrize("tag", ["{:05d}", "{:.1f}"])
+def test_ids_and_text_pass_through_and_columns_match_by_name(tables, tmp_path, tag):
     expected = combine(*tables, ensemble_rule="out-of-fold").predictions["ensemble"].tolist()
     for name, table in zip(("train", "test"), tables, strict=True):
-        table = table.assign(tag=[f"{row:05d}" for row in table.index], plot_id="1.10", note="NA, or not")
+        table = table.assign(tag=[tag.format(row) for row in table.index], plot_id="1.10", note="NA, or not")
         table.iloc[:, :: 1 if name == "train" else -1].to_csv(tmp_path / f"{name}.csv", index=False)
     combine(tmp_path / "train.csv", tmp_path / "test.csv", ensemble_rule="out-of-fold").save(tmp_path / "out")
     written = pd.read_csv(tmp_path / "out" / "predictions.csv", dtype=str)
-    assert written.iloc[0, :3].tolist() == ["NA, or not", "1.10", "00300"]
+    assert written.iloc[0, :3].tolist() == ["NA, or not", "1.10", tag.format(300)]
     assert written["ensemble"].astype(float).tolist() == pytest.approx(expected)
 
 
@@ -85,6 +86,7 @@ def test_missing_values_cost_only_their_rows(tables, rule):
         (lambda train, test: (train.assign(year=2020), test.assign(year=2021)), "--methods"),
         (lambda train, test: (train, test.assign(ensemble=0.5)), "already has"),
         (lambda train, test: (train, test[:0]), "no rows"),
+        (lambda train, test: (train.assign(line=[*range(299), "Total"]), test), "marked 'Total'"),
         (lambda train, test: (train[:2], test), "at least 3"),
     ],
 )
@@ -116,4 +118,4 @@ def test_no_heavy_library_is_loaded(tables, tmp_path):
         "import sys, elpgv_dist as ed; ed.combine('t.csv', 't.csv', ensemble_rule='out-of-fold'); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert not {"numba", "distributed", "sgkit", "xarray", "sklearn"} & set(loaded.stdout.split())
+    assert not {"numba", "dask", "distributed", "sgkit", "xarray", "sklearn"} & set(loaded.stdout.split())
