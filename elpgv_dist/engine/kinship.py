@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from elpgv_dist.cluster.runner import Runner
     from elpgv_dist.engine.packed import Packed
 
 Tile = tuple[slice, slice]
@@ -27,7 +24,7 @@ def cross_product(
     columns: NDArray[np.int64] | None = None,
     markers: NDArray[np.int64] | None = None,
 ) -> NDArray[np.float32]:
-    """Z[rows] Z[columns]', computed in this process with at most 300 MB beside the result.
+    """Z[rows] Z[columns]', computed in this process with at most 210 MB beside the result.
 
     Parameters
     ----------
@@ -37,21 +34,19 @@ def cross_product(
         The sorted markers to sum over; by default all.
     """
     if columns is None:
-        tiles = lower_tiles(len(rows), _even_edge(len(rows)))
+        tiles = lower_tiles(len(rows), _even_edge(len(rows), _LONGEST_EDGE))
     else:
-        across = _bands(len(columns), _even_edge(len(columns)))
-        tiles = [(band, other) for band in _bands(len(rows), _even_edge(len(rows))) for other in across]
-    tasks = _tile_tasks(packed, rows, columns, tiles, markers)
-    return _assemble(rows, columns, tiles, enumerate(task() for task in tasks))
-
-
-def cross_product_on(
-    runner: Runner, packed: Packed, rows: NDArray[np.int64], label: str = "Kinship"
-) -> NDArray[np.float32]:
-    """The symmetric Z[rows] Z[rows]', with the tiles of its lower triangle as tasks, gathered in this process."""
-    tiles = lower_tiles(len(rows), tile_edge(len(rows)))
-    results = runner.run(label, _tile_tasks(packed, rows, None, tiles, None), tile_costs(tiles))
-    return _assemble(rows, None, tiles, results)
+        across = _bands(len(columns), _even_edge(len(columns), _LONGEST_EDGE))
+        tiles = [(band, other) for band in _bands(len(rows), _even_edge(len(rows), _LONGEST_EDGE)) for other in across]
+    others = rows if columns is None else columns
+    product = np.zeros((len(rows), len(others)), np.float32)
+    for band, other in tiles:
+        mirrored = columns is None and band != other
+        paired = others[other] if mirrored or columns is not None else None
+        _add_tile(product[band, other], packed, rows[band], paired, markers)
+        if mirrored:
+            product[other, band] = product[band, other].T
+    return product
 
 
 def vanraden_scale(means: NDArray[np.floating], ploidy: int) -> float:
@@ -89,7 +84,7 @@ def tile_costs(tiles: list[Tile]) -> list[float]:
     return [0.5 if band == other else 1.0 for band, other in tiles]
 
 
-def _even_edge(n_samples: int, longest: int = _LONGEST_EDGE) -> int:
+def _even_edge(n_samples: int, longest: int) -> int:
     bands = max(1, -(-n_samples // longest))
     return max(1, -(-n_samples // bands))
 
@@ -98,46 +93,18 @@ def _bands(n_samples: int, edge: int) -> list[slice]:
     return [slice(start, min(start + edge, n_samples)) for start in range(0, n_samples, edge)]
 
 
-def _tile_tasks(
+def _add_tile(
+    total: NDArray[np.float32],
     packed: Packed,
     rows: NDArray[np.int64],
     columns: NDArray[np.int64] | None,
-    tiles: list[Tile],
     markers: NDArray[np.int64] | None,
-) -> list[Callable[[], NDArray[np.float32]]]:
-    def others(band: slice, other: slice) -> NDArray[np.int64] | None:
-        if columns is not None:
-            return columns[other]
-        return None if band == other else rows[other]
-
-    return [partial(_tile, packed, rows[band], others(band, other), markers) for band, other in tiles]
-
-
-def _assemble(
-    rows: NDArray[np.int64],
-    columns: NDArray[np.int64] | None,
-    tiles: list[Tile],
-    results: Iterable[tuple[int, NDArray[np.float32]]],
-) -> NDArray[np.float32]:
-    product = np.empty((len(rows), len(rows if columns is None else columns)), np.float32)
-    for index, values in results:
-        band, other = tiles[index]
-        product[band, other] = values
-        if columns is None and band != other:
-            product[other, band] = values.T
-    return product
-
-
-def _tile(
-    packed: Packed, rows: NDArray[np.int64], columns: NDArray[np.int64] | None, markers: NDArray[np.int64] | None
-) -> NDArray[np.float32]:
+) -> None:
     def decode(samples: NDArray[np.int64], span: slice) -> NDArray[np.float32]:
         return packed.load(samples, span).decode(None) if markers is None else packed.decode(markers[span], samples)
 
-    total = np.zeros((len(rows), len(rows if columns is None else columns)), np.float32)
-    term = np.empty_like(total)
+    term = np.empty(total.shape, np.float32)
     for span in _bands(packed.n_markers if markers is None else len(markers), _STEP_MARKERS):
         left = decode(rows, span)
         # NumPy calls ssyrk when both factors are one array, and unlike scipy.linalg.blas it releases the GIL.
         total += np.matmul(left.T, left if columns is None else decode(columns, span), out=term)
-    return total

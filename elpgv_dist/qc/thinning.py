@@ -69,10 +69,12 @@ def _bit_planes(packed: Packed, markers: NDArray[np.int64], rows: NDArray[np.int
     return planes.view(np.uint64)
 
 
-@intrinsic
-def _ones(_context: Any, word: Any) -> Any:
+def _population_count(_context: Any, word: Any) -> Any:
     """The number of bits set in a 64-bit word."""
     return types.int64(types.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+_ones: Any = intrinsic(_population_count)
 
 
 @kernel

@@ -16,11 +16,12 @@ from elpgv_dist.engine.packed import Packed
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source, subset
+from elpgv_dist.genotypes.store import check_target
 from elpgv_dist.phenotypes.lists import IdList, select_markers, select_samples
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.qc.filters import QcResult, check_ploidy, run_qc
 from elpgv_dist.qc.options import QcOptions
-from elpgv_dist.workflows.identity import content_fingerprint, input_paths
+from elpgv_dist.workflows.identity import content_fingerprint
 from elpgv_dist.workflows.session import Resources, Session, open_session
 
 logger = logging.getLogger(__name__)
@@ -35,19 +36,12 @@ class Target:
 
     @classmethod
     def claim(cls, out: PathLike, inputs: Any, overwrite: bool, recipe_of: Callable[[Path], str | None]) -> Target:
-        """Refuse at once to replace an input, or anything but a store, or a store without `overwrite`."""
+        """Refuse at once what may not be replaced. A store of our own kind is judged later, by its recipe."""
         path = Path(out).expanduser().resolve()
-        for given in input_paths(inputs):
-            if given.resolve().is_relative_to(path) or path.is_relative_to(given.resolve()):
-                raise InputError(f"writing to {out} would change the input {given}; choose another --out")
-        if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-            return cls(path, None)
-        if not (path / ".zgroup").is_file():
-            raise InputError(f"{out} exists and is not a Zarr store, so it is never replaced; choose another --out")
-        if overwrite:
-            return cls(path, None)
-        if (earlier := recipe_of(path)) is None:
-            raise InputError(f"{out} already exists; choose another --out, or give --overwrite to replace it")
+        check_target(path, inputs, overwrite=True)
+        earlier = None if overwrite or not (path / ".zgroup").is_file() else recipe_of(path)
+        if earlier is None:
+            check_target(path, inputs, overwrite)
         return cls(path, earlier)
 
     def holds(self, recipe: str) -> bool:

@@ -14,7 +14,7 @@ import zarr
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.cluster.threads import ThreadRunner
 from elpgv_dist.engine import kinship, kinship_store
-from elpgv_dist.engine.kinship import cross_product, cross_product_on, lower_tiles, tile_edge, tile_memory
+from elpgv_dist.engine.kinship import cross_product, lower_tiles, tile_edge, tile_memory
 from elpgv_dist.engine.kinship_store import MATRIX, open_kinship, tile_tasks, write_kinship
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.errors import InputError, RunError
@@ -81,7 +81,9 @@ def matrix(store):
 
 
 @pytest.mark.parametrize("dosages", [False, True])
-def test_cross_products_equal_numpy(calls, tmp_path, dosages):
+@pytest.mark.parametrize("edge", [50, 4096])
+def test_cross_products_equal_numpy(calls, tmp_path, monkeypatch, dosages, edge):
+    monkeypatch.setattr(kinship, "_LONGEST_EDGE", edge)
     values = np.where(calls < 0, np.nan, calls).astype(np.float32) if dosages else calls
     packed, expected = pack(ArraySource(values), tmp_path / "packed", ThreadRunner(1)), plain(calls)[0]
     rows, columns = np.arange(3, SAMPLES), np.arange(0, SAMPLES, 7)
@@ -89,7 +91,6 @@ def test_cross_products_equal_numpy(calls, tmp_path, dosages):
     close(cross_product(packed, rows), expected[np.ix_(rows, rows)])
     close(cross_product(packed, rows, columns), expected[np.ix_(rows, columns)])
     close(cross_product(packed, columns, markers=EVERY[5::3]), plain(calls[5::3])[0][np.ix_(columns, columns)])
-    close(cross_product_on(ThreadRunner(2), packed, rows), expected[np.ix_(rows, rows)])
 
 
 def test_sgkit_opens_the_store_and_computes_the_same(calls, stored):

@@ -20,7 +20,9 @@ def test_mice_keep_the_markers_that_plink_keeps(data, tmp_path, require):
     autosomal = [line.split()[1] for line in bed.with_suffix(".bim").read_text().splitlines() if line[0] != "X"]
     report = ed.qc(bed, tmp_path / "clean.zarr", maf=0.1, hwe=1e-4, extract=autosomal, workers=1)
     flags = "--autosome --maf 0.1 --hwe 1e-4 --nonfounders --write-snplist --threads 1 --memory 640"
-    subprocess.run(["plink2", "--bfile", bed.with_suffix(""), *flags.split()], cwd=tmp_path, check=True, stdout=-1)
+    subprocess.run(
+        ["plink2", "--bfile", bed.with_suffix(""), *flags.split()], cwd=tmp_path, check=True, stdout=subprocess.PIPE
+    )
     assert ids(tmp_path / "clean.zarr", "variant_id") == (tmp_path / "plink2.snplist").read_text().split()
     assert min(report["markers"]["removed"][name] for name in ("hwe", "maf")) > 100
 
@@ -68,13 +70,13 @@ def test_nothing_is_replaced_unasked(linked_calls, tmp_path, workflow):
         workflow(source, out, maf=0.2, workers=1)
     with pytest.raises(ed.InputError, match="leaves no marker"):
         workflow(source, out, maf=0.5, hwe=1, marker_call_rate=1, overwrite=True, workers=1)
-    with pytest.raises(ed.InputError, match="would change the input"):
+    with pytest.raises(ed.InputError, match="would replace the input"):
         workflow(out, out, overwrite=True)
     assert (out / ".zattrs").stat().st_mtime_ns == written
     workflow(source, out, maf=0.2, overwrite=True, workers=1)
     assert (out / ".zattrs").stat().st_mtime_ns > written
     notes.mkdir()
     (notes / "thesis.txt").touch()
-    with pytest.raises(ed.InputError, match="never replaced"):
+    with pytest.raises(ed.InputError, match="not a Zarr store"):
         workflow(source, notes, overwrite=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes", "out.zarr"]
