@@ -7,27 +7,14 @@ only the equations of the other effects, and the cost follows the samples and th
 from __future__ import annotations
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from elpgv_dist.methods.gblup.equations import Array, penalties, weighted
+from elpgv_dist.methods.gblup.lapack import invert
 from elpgv_dist.methods.gblup.spectral import working_type
 from elpgv_dist.methods.gblup.training import Training
 
 _BAND = 512
-
-
-def _invert(matrix: Array) -> Array:
-    """Invert a positive definite matrix in place."""
-    factorise, invert = linalg.get_lapack_funcs(("potrf", "potri"), (matrix,))
-    factor, failure = factorise(matrix.T, overwrite_a=True, clean=False)
-    if failure:
-        raise np.linalg.LinAlgError("the mixed model's covariance is not positive definite")
-    inverse = invert(factor, overwrite_c=True)[0].T
-    for start in range(0, len(inverse), _BAND):
-        band, below = slice(start, start + _BAND), slice(start + _BAND, None)
-        inverse[band, band] = np.tril(inverse[band, band]) + np.tril(inverse[band, band], -1).T
-        inverse[band, below] = inverse[below, band].T
-    return inverse
 
 
 class CholeskyModel:
@@ -50,12 +37,12 @@ class CholeskyModel:
         noise = 1 / training.totals + (ratios[-1] if training.repeated else 0)
         np.multiply(self._kinship, float(ratios[0]), out=self._inverse)
         self._inverse[np.diag_indices(len(noise))] += np.maximum(noise, ratios[0] * self._rounding)
-        self._inverse = _invert(self._inverse)
+        self._inverse = invert(self._inverse)
         bands = (self._inverse[:, start : start + _BAND] for start in range(0, len(noise), _BAND))
         self._solved = np.vstack([(self._means.T @ band).T for band in bands])
         left = self._within + self._means.T @ self._solved
         left[np.diag_indices(len(left))] += penalties(self._blocks, [np.inf, *ratios[1 : len(self._blocks)]])
-        self._errors = _invert(np.ascontiguousarray(left))
+        self._errors = invert(left)
         projected = self.project(self._y[:, None])[:, 0]
         return projected, _times(self._kinship, training.samples.T @ projected), self._traces(ratios)
 

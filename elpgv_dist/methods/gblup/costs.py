@@ -10,6 +10,8 @@ from elpgv_dist.methods.gblup.spectral import working_type
 
 _SINGLE_FLOPS = 100e9
 _SECONDS_A_BYTE = 0.6e-9
+# Building or folding the kernel's tables costs as much as so many more samples.
+_TABLE_ROWS = 600
 _SECONDS_AN_ENTRY = 4e-9
 
 # Passes over the genotypes, in one direction each, that a typical fit makes.
@@ -52,7 +54,8 @@ def dense_memory(n: int, levels: int) -> int:
 
 def pass_seconds(n: int, markers: int, records: int, dosages: bool) -> float:
     """One product of Z or Z' with 32 columns, and the arithmetic around it."""
-    product = 2 * LANES * n * markers / (0.7 * _SINGLE_FLOPS) if dosages else n * markers / 4 * _SECONDS_A_BYTE
+    hard_calls = (n + _TABLE_ROWS) * markers / 4 * _SECONDS_A_BYTE
+    product = 2 * LANES * n * markers / (0.7 * _SINGLE_FLOPS) if dosages else hard_calls
     return 2e-4 + product + LANES * (n + markers + records) / 2 * _SECONDS_AN_ENTRY
 
 

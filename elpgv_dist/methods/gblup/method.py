@@ -96,8 +96,8 @@ class Gblup:
             results = fit_dense(setting, workspace, dense, columns, stored)
         else:
             raise InputError(
-                f"The dense GBLUP solver needs {dense.memory / 1e6:,.0f} MB for {len(dense.rows):,} samples, and a task "
-                f"has {workspace.memory / 1e6:,.0f} MB. Raise the memory, or use the matrix-free solver."
+                f"The dense GBLUP solver needs {dense.memory / 1e6:,.0f} MB for {len(dense.rows):,} samples, and a "
+                f"task has {workspace.memory / 1e6:,.0f} MB. Raise the memory, or use the matrix-free solver."
             )
         estimates = [results[k] for k in range(len(columns))]
         _warn_of_unstable(columns, estimates)
@@ -133,7 +133,7 @@ def _dense_cost(shape: Shape, stored: bool) -> Cost:
     if _repeated(shape):
         seconds = shape.columns * costs.cholesky_seconds(n, 1, shape.records)
     else:
-        # The more columns there are, the less each tends to hold out: a fifth in an ensemble's fit, a tenth in many splits.
+        # A column holds out about a fifth in an ensemble's fit, and a tenth among many splits.
         held_out = 0 if shape.columns == 1 else n // (5 if shape.columns < 50 else 10)
         seconds = costs.decomposition_seconds(n) + shape.columns * costs.spectral_seconds(n, 1 + held_out)
     seconds += 0 if stored else costs.kinship_seconds(n, shape.markers)

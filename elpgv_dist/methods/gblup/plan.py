@@ -10,6 +10,7 @@ import numpy as np
 from elpgv_dist.engine.shards import fits_in_task
 from elpgv_dist.methods.gblup import costs
 from elpgv_dist.methods.gblup.equations import Array, Rows
+from elpgv_dist.methods.gblup.lapack import MOST_ROWS
 from elpgv_dist.methods.gblup.reliability import LANES, affordable_probes
 from elpgv_dist.methods.gblup.training import informative, relative_weights
 from elpgv_dist.methods.protocol import Column, Problem
@@ -17,7 +18,7 @@ from elpgv_dist.phenotypes.records import Design
 
 _SECONDS_A_TASK = 1.0
 # More probes than 32 are spent on reliabilities while they take no longer than this.
-_RELIABILITY_SECONDS = 1.5
+_RELIABILITY_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,13 @@ def plan_dense(problem: Problem, columns: Sequence[Column], outlines: Sequence[O
     design = problem.design
     used = np.any([column.training for column in columns], axis=0) & (design.sample < design.n_genotyped)
     rows = design.genotyped_rows(used)
-    n, one_record = len(rows), np.count_nonzero(used) == len(rows)
+    n = len(rows)
+    decomposable = np.count_nonzero(used) == n <= MOST_ROWS
     direct = np.array([costs.cholesky_seconds(own.samples, own.levels, own.records) for own in outlines])
     shared = np.array(
         [
             costs.spectral_seconds(n, n - own.samples + own.levels)
-            if one_record and own.one_ratio and own.records == own.samples
+            if decomposable and own.one_ratio and own.records == own.samples
             else np.inf
             for own in outlines
         ]

@@ -137,6 +137,7 @@ def climb(
     n_ratios = 1 + len(training.terms)
     ratios = np.full(n_ratios, 1 / n_ratios) if start is None else start
     damping, last = 1.0, np.zeros(n_ratios)
+    before = ratios, np.zeros(n_ratios)
     for iteration in range(1, _MOST_ITERATIONS + 1):
         projected, genetic, traces = model.move_to(ratios)
         others = (term.matrix @ (term.matrix.T @ projected) for term in training.terms)
@@ -144,7 +145,12 @@ def climb(
         products = variates.T @ np.column_stack([model.project(variates[:, :-1]), projected])
         products = (products + products.T) / 2
         score = (products[:-1, -1] * training.freedom / products[-1, -1] - traces) / 2
-        target = _step(ratios, score, information(products, training.freedom))
+        curvature = information(products, training.freedom)
+        if (np.abs(ratios - before[0]) <= 0.4 * ratios).all():
+            curvature = _corrected(curvature, ratios - before[0], before[1] - score)
+        before = ratios, score
+        # From far above, Newton's step overshoots, and the way back up is slow: early steps fall only a little.
+        target = _step(ratios, score, curvature, 3.0 ** min(iteration, 3))
         change = _shares(target) - _shares(ratios)
         if change @ last < -0.5 * (last @ last):
             damping /= 2
@@ -155,9 +161,17 @@ def climb(
     return ratios, products, converged
 
 
-def _step(ratios: Array, score: Array, information: Array) -> Array:
+def _corrected(information: Array, step: Array, fall: Array) -> Array:
+    """Match the information to the score's fall over a short step. Where the model fits badly, the two differ."""
+    along = information @ step
+    if (expected := step @ along) <= 0:
+        return information
+    return information + (np.clip(step @ fall / expected, 0.4, 2) - 1) * np.outer(along, along) / expected
+
+
+def _step(ratios: Array, score: Array, information: Array, most_fall: float) -> Array:
     """Where a Newton step leads. A ratio that would go too far stops short, and the others allow for that."""
-    low, high = np.maximum(ratios / 20, _SMALLEST), np.minimum(10 * ratios + 0.1, _LARGEST)
+    low, high = np.maximum(ratios / most_fall, _SMALLEST), np.minimum(10 * ratios + 0.1, _LARGEST)
     step, free = np.zeros(len(ratios)), np.ones(len(ratios), bool)
     while free.any():
         pull = score[free] - information[np.ix_(free, ~free)] @ step[~free]

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import linalg
 
 from elpgv_dist.methods.gblup.equations import Array, Rows
+from elpgv_dist.methods.gblup.lapack import decompose
 from elpgv_dist.methods.gblup.reml import Variances, best_ratio, summarise
 
 _SINGLE_PRECISION_FROM = 2500
@@ -40,7 +41,7 @@ class Spectrum:
         kernel = np.ascontiguousarray(kernel, working_type(len(kernel)))
         kernel *= root.astype(kernel.dtype)
         kernel *= root.astype(kernel.dtype)[:, None]
-        values, vectors = linalg.eigh(kernel.T, overwrite_a=True, check_finite=False, driver="evd")
+        values, vectors = decompose(kernel)
         return cls(np.maximum(values, 0).astype(np.float64), np.ascontiguousarray(vectors), root)
 
     def rotate(self, values: Array) -> Array:
@@ -54,7 +55,7 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """A response on some rows of a spectrum, with dense fixed effects of full rank. A response of zeros is not fitted."""
+    """A response on some rows of a spectrum, with dense fixed effects of full rank. All zeros are not fitted."""
 
     positions: Rows
     fixed: Array
@@ -62,7 +63,7 @@ class Case:
 
 
 class _Rotated:
-    """One case on the eigenvectors, where V is diagonal. `removed` is (effects, eigenvectors), with orthonormal rows."""
+    """One case on the eigenvectors, where V is diagonal. `removed` has an orthonormal row for each effect."""
 
     def __init__(self, spectrum: Spectrum, case: Case, rotated_fixed: Array) -> None:
         held_out = np.ones(len(spectrum.values), bool)
