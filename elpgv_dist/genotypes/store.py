@@ -144,13 +144,17 @@ def check_store(path: Path) -> None:
     if not (path / ".zgroup").is_file():
         raise InputError(f"{path} is a folder, but not a Zarr store. Give a store, or the genotype files themselves")
     with damage_reported(path, "a Zarr store", ValueError):
-        version = open_group(str(path)).attrs.get("elpgv_store_version", STORE_VERSION)
+        group = open_group(str(path))
+        version = group.attrs.get("elpgv_store_version", 0)
         # Zarr runs whichever codecs a store names, and pickle would run code from it.
         described = [json.loads(file.read_bytes()) for file in (*path.glob("*/.zarray"), *path.glob(".zmetadata"))]
     if '"id": "pickle"' in json.dumps(described):
         raise InputError(f"{path} holds pickled arrays, which could run code; write its text as vlen-utf8")
     if version > STORE_VERSION:
         raise InputError(f"{path} was written by a newer elpgv_dist (store version {version}); upgrade to read it")
+    # We write every chunk and no fill value, so Zarr would give arbitrary memory for a chunk that has been lost.
+    if version and any(array.size and array.nchunks_initialized < array.nchunks for _, array in group.arrays()):
+        raise InputError(f"{path} lacks some of its chunks; copy or convert it again")
 
 
 def check_target(out: Path, genotypes: Any, overwrite: bool) -> None:

@@ -119,6 +119,8 @@ class _Sites:
             raise InputError(f"{self._place(record)} has no GT, DS or GP field; call genotypes first")
         self.fields.add("GT")
         calls = record.genotype.array()
+        if (highest := calls[:, :-1].max()) > len(record.ALT):
+            raise InputError(f"{self._place(record)} has a call of allele {highest}, which its ALT does not list")
         return calls, calls.shape[1] - 1
 
     def _dosages(self, record: Any, key: str) -> NDArray[np.float32]:

@@ -35,9 +35,6 @@ def open_store(path: Path) -> Genotypes:
         arrays = dict(group.arrays())
         source = _open(str(path), arrays, group.attrs, partial(_fetch_stored, str(path)))
     calls = arrays[source.description["field"]]
-    # With no fill value, Zarr would give arbitrary memory for a chunk that is not there.
-    if calls.fill_value is None and "elpgv_store_version" in group.attrs and calls.nchunks_initialized < calls.nchunks:
-        raise InputError(f"{path} lacks some of its chunks of genotypes; copy or convert it again")
     return derive(source, chunks=calls.chunks[:2], fingerprint=file_fingerprint(path))
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +57,19 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         labels.append([_unquoted(text) for text in match.groups()])
         calls.append(line[match.end() :])
         if len(lines) == size:
-            yield Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls))
+            yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))
             lines, labels, calls = [], [], []
     if lines:
-        yield Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls))
+        yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))
+
+
+def _named_only(cells: Cells) -> Cells:
+    """Leave out the empty columns that a spreadsheet may have between its columns of calls."""
+    if not cells.layout.spacers:
+        return cells
+    if any(cells.texts[code] for code in np.unique(cells.codes[:, cells.layout.spacers])):
+        raise InputError(f"{cells.path} has a column of calls with no heading; name it or remove it")
+    return replace(cells, codes=np.delete(cells.codes, cells.layout.spacers, axis=1))
 
 
 def _lead_pattern(layout: Layout) -> re.Pattern[str]:

@@ -51,6 +51,7 @@ class Layout:
     names: Sequence[str] | None = None  # of the fields after the labels
     markers_in_rows: bool | None = None  # None if the headings don't tell
     paired: bool = False  # each call takes two fields, one an allele
+    spacers: Sequence[int] = ()  # the fields after the labels that have no heading, and are not among `names`
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -121,10 +122,8 @@ def _title_rows(rows: Sequence[Sequence[str]], missing: Sequence[str]) -> int:
     usual = widths[-2] if len(widths) > 2 else widths[-1]
     for place, fields in enumerate(rows[:-1]):
         below = rows[place + 1]
-        above_calls = _filled(below) >= min(usual, 2) and _is_call(below[_filled(below) - 1], missing)
-        if _filled(fields) >= usual or (above_calls and _filled(fields) >= max(usual - 1, usual // 2)):
-            return place
-        if above_calls and 2 * _filled(fields) > usual > 4:
+        above_calls = not _role(below[0]) and _is_call(below[_filled(below) - 1], missing)
+        if _filled(fields) >= usual or (above_calls and 2 * _filled(fields) > usual):
             return place
     return len(rows) - 1
 
@@ -134,7 +133,9 @@ def _plink_layout(head: Sequence[tuple[int, str]], name: str, lead: int) -> Layo
     fields = line.split()
     in_rows = lead == 4
     roles = {"contig": 0, "marker": 1, "position": 3} if in_rows else {"family": 0, "sample": 1}
-    return Layout(name, " ", number, lead, len(fields) - lead, roles, markers_in_rows=in_rows, paired=True)
+    # With compound genotypes, a ped file has both alleles of a call in one field.
+    paired = in_rows or not all(len(text) == 2 for text in fields[lead:])
+    return Layout(name, " ", number, lead, len(fields) - lead, roles, markers_in_rows=in_rows, paired=paired)
 
 
 def _is_bimbam(fields: Sequence[str], missing: Sequence[str]) -> bool:
@@ -165,14 +166,26 @@ def _table_layout(path: Path, separator: str, rows: Sequence[tuple[int, list[str
     while lead < len(header) - 1 and _holds_labels(header, lead, body, missing):
         lead += 1
     names = header[lead:]
-    if not names or (len(set(names)) < len(names) and all(_is_call(name, missing) for name in set(names))):
+    if not names or _is_row_of_calls(header[0], names, missing):
         raise InputError(f"{path}, line {rows[0][0]}: the table needs a header that names its markers or samples")
     roles = _roles(header[:lead], body)
+    if {"sample", "marker"} <= roles.keys():
+        raise InputError(f"{path} has one row a sample and marker; turn it into a table of samples by markers")
     words = [re.sub(r"\W", "", heading.lower()) for heading in header[:lead]]
     name = "PLINK raw" if "phenotype" in words and "iid" in words else "HapMap" if "qccode" in words else "table"
     of_markers = roles.keys() & {"marker", "contig", "position", "alleles", "alt"}
     in_rows = True if of_markers else False if roles.keys() & {"sample", "family"} else None
-    return Layout(name, separator, rows[1][0], lead, len(names), roles, names, in_rows)
+    spacers = [place for place, heading in enumerate(names) if not heading]
+    return Layout(name, separator, rows[1][0], lead, len(names), roles, [*filter(None, names)], in_rows, False, spacers)
+
+
+def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) -> bool:
+    """Whether a supposed header is a first row of genotypes. Markers and samples may be named by numbers."""
+    distinct = set(names)
+    if not all(_is_call(name, missing) for name in distinct):
+        return False
+    small = all(not is_number(name) or re.fullmatch(r"-?[0-4]([.,]\d+)?", name) for name in distinct)
+    return len(distinct) < len(names) or (small and bool(corner) and not _role(corner))
 
 
 def _holds_labels(header: Sequence[str], place: int, body: Sequence[Sequence[str]], missing: Sequence[str]) -> bool:

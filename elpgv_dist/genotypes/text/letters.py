@@ -59,6 +59,8 @@ class Letters:
 
     def _call(self, cells: Cells, code: int) -> Call:
         text = cells.texts[code].upper()
+        if cells.layout.format == "PLINK ped" and len(text) == 2:
+            return self._pair(*text)
         if text in ("-", "--"):
             # A deletion in HapMap, where the marker's alleles say so; else missing. See `_at`.
             return ("-", "-")

@@ -57,7 +57,11 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
         raise InputError(f"{path}, line {layout.first_line}: {layout.lead} labels and two alleles a call are expected")
     batches = read_cells(path, layout)
     first = next(batches)
-    encoder = Letters(hints.missing) if layout.paired or _has_letters(first) else Numbers(hints)
+    encoder = (
+        Letters(hints.missing)
+        if layout.paired or layout.format == "PLINK ped" or _has_letters(first)
+        else Numbers(hints)
+    )
     spool, labels = _spool_cells(chain([first], batches), layout, encoder.encode, folder / "cells.bin")
     grid = _Grid(spool, folder / "cells.bin", True)
     in_rows = _markers_in_rows(layout, labels, hints, grid, isinstance(encoder, Letters))
@@ -85,7 +89,7 @@ def _spool_cells(
 ) -> tuple[Spool, naming.Labels]:
     labels: dict[str, list[str]] = {role: [] for role in layout.roles}
     with target.open("wb") as file:
-        writer = SpoolWriter(file, layout.width // (1 + layout.paired), _TILE_WIDTH)
+        writer = SpoolWriter(file, layout.width // (1 + layout.paired) - len(layout.spacers), _TILE_WIDTH)
         for cells in batches:
             writer.append(encode(cells))
             for role, place in layout.roles.items():
