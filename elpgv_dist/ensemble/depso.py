@@ -69,7 +69,7 @@ class _Swarm:
     def __init__(self, fitness: Fitness, start: Array, clip: bool, random: np.random.Generator) -> None:
         self.fitness, self.clip, self.random = fitness, clip, random
         self.weights, self.scores = start, fitness(start)
-        self.velocities: Array = random.uniform(-TOP_SPEED, TOP_SPEED, start.shape)  # equation 5
+        self.velocities = np.asarray(random.uniform(-TOP_SPEED, TOP_SPEED, start.shape))  # equation 5
 
     def leaders(self) -> Array:
         """Equations 6 and 13."""
