@@ -11,7 +11,7 @@ from elpgv_dist.engine.vectors import Floats
 from elpgv_dist.methods.bayes.settings import Settings
 
 SEGMENT = 100  # sweeps between the points where residuals are rebuilt, chains are judged, and state is saved
-FEWEST_SWEEPS = 500
+FEWEST_SWEEPS = 800
 _EPOCHS_KEPT = 3
 _PARTS = 4
 _LEAST_SPREAD = 0.1  # of the trait's standard deviation: predictions that barely differ need not be exact

@@ -18,6 +18,7 @@ from elpgv_dist.methods.bayes.mixture import NEVER, Mixture, new_mixture
 from elpgv_dist.methods.bayes.settings import Settings
 
 _MARKER, _SCALE, _SHARE, _STRETCH = range(10, 14)
+_CPI_START = 2000  # markers with an effect, at most
 
 
 class Parameters(NamedTuple):
@@ -160,8 +161,11 @@ def _common(settings: Settings, variance: float, *classes: Sequence[float]) -> _
 
 
 def _bayes_cpi(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
-    shares = 1 - settings.share, settings.share
-    return _common(settings, per_marker / settings.share, shares, [1.0], [settings.share_counts * x for x in shares])
+    """The share moves by about one over the root of the number of effects a sweep, so it starts low."""
+    counts = [settings.share_counts * share for share in (1 - settings.share, settings.share)]
+    start = min(settings.share, 0.1, _CPI_START / n_markers)
+    prior = _common(settings, per_marker / settings.share, (1 - start, start), [1.0], counts)
+    return prior._replace(scale=start / per_marker)
 
 
 def _bayes_r(settings: Settings, per_marker: float, n_markers: int) -> _Prior:

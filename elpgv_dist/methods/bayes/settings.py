@@ -17,7 +17,7 @@ class Settings:
     name: str
     iterations: int | None = None
     burn_in: int | None = None
-    tolerance: float = 0.05
+    tolerance: float = 0.04
     max_iterations: int = 10_000
     df: float = 5.0
     r2: float = 0.5
