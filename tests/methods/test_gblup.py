@@ -293,7 +293,7 @@ def test_adjusted_phenotypes_and_levels_that_training_never_saw(medium):
 def test_thousands_of_fixed_and_random_levels(medium):
     rng = np.random.default_rng(10)
     sample = np.repeat(np.arange(medium.n, dtype=np.int32), 12)
-    herd, visit = rng.integers(0, 2000, len(sample)), np.arange(len(sample)) // 2
+    herd, visit = sample // 50 * 100 + rng.integers(0, 100, len(sample)), np.arange(len(sample)) // 2
     design = Design(medium.n, sample, np.ones(len(sample)), np.empty((len(sample), 0)))
     design = replace(design, factors=(term("herd", herd),), random=(term("visit", visit),))
     y = medium.trait(1, 11)[0][sample] + 5 * rng.normal(size=2000)[herd] + rng.normal(size=6000)[visit]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.shards import fits_in_task
 from elpgv_dist.errors import ConvergenceWarning, InputError
+from elpgv_dist.files import fingerprint
 from elpgv_dist.methods.gblup import costs
 from elpgv_dist.methods.gblup.dense import fit_dense
 from elpgv_dist.methods.gblup.matrix_free import fit_matrix_free
@@ -81,7 +82,9 @@ class Gblup:
         for column, outline in zip(columns, outlines, strict=True):
             if not outline.samples:
                 raise InputError(f"A training set has no genotyped sample with a value of {column.trait.name!r}.")
-        workspace = replace(problem.workspace, folder=problem.workspace.folder / f"gblup-{number}")
+        # The plan follows the memory, and no plan may read the checkpoints of another.
+        own_folder = f"gblup-{fingerprint(number, self.solver, problem.workspace.memory)}"
+        workspace = replace(problem.workspace, folder=problem.workspace.folder / own_folder)
         kept = max(1, sum(column.keep for column in columns))
         numbers = min(_NUMBERS_A_MODEL, _NUMBERS_A_RUN // kept, workspace.memory // 16)
         scale = float(problem.genotypes.variances.sum()) or 1.0

@@ -16,7 +16,9 @@ from elpgv_dist.methods.gblup.training import informative, relative_weights
 from elpgv_dist.methods.protocol import Column, Problem
 from elpgv_dist.phenotypes.records import Design
 
+# A task reads the eigenvectors and passes twice over the genotypes, so it takes several columns.
 _SECONDS_A_TASK = 1.0
+_ENOUGH_TASKS = 10
 # More probes than 32 are spent on reliabilities while they take no longer than this.
 _RELIABILITY_SECONDS = 1.0
 
@@ -73,7 +75,8 @@ def plan_dense(problem: Problem, columns: Sequence[Column], outlines: Sequence[O
         on_spectrum[:] = False
     seconds = np.where(on_spectrum, shared, direct)
     chosen, levels = np.flatnonzero(on_spectrum), max(own.levels for own in outlines)
-    size = max(1, min(LANES, int(_SECONDS_A_TASK / seconds[chosen].max(initial=1e-3)), 256 // levels))
+    size = max(int(_SECONDS_A_TASK / seconds[chosen].max(initial=1e-3)), len(chosen) // _ENOUGH_TASKS)
+    size = max(1, min(size, LANES, 256 // levels))
     return DensePlan(
         rows,
         relative_weights(design)[used],
