@@ -72,7 +72,8 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     pairs = _candidates(model, new)
     pairs = _best(pairs.join(_compare_all(model, new, pairs, alleles_listed=_lists_alleles(new))))
     fates = np.full(len(model), _Fate.ABSENT, np.int64)
-    fates[pairs["model"]] = np.where(pairs["ambiguous"] & ~_strand_agrees(pairs), _Fate.STRAND_AMBIGUOUS, pairs["fate"])
+    doubtful = pairs["ambiguous"] & (pairs["fate"] != _Fate.ALLELES_DIFFER) & ~_strand_agrees(pairs)
+    fates[pairs["model"]] = np.where(doubtful, _Fate.STRAND_AMBIGUOUS, pairs["fate"])
     index = np.full(len(model), -1, np.int64)
     index[pairs["model"]] = pairs["new"]
     index[fates > _Fate.ALLELES_UNKNOWN] = -1
@@ -87,7 +88,21 @@ def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
     table["contig"] = names.replace("M", "MT").to_numpy()[numbers]
     # Chromosome 0 is PLINK's mark of an unplaced marker.
     table["placed"] = (table["contig"] != "") & (table["position"] > 0)
+    table["site"] = _site_alleles(table)
     return table
+
+
+def _site_alleles(table: pd.DataFrame) -> NDArray[np.object_]:
+    """For the markers that one site was split into, all its alleles, joined by commas; "" for other markers."""
+    keys = ["position", "contig", "id", "ref"]
+    split = table[table.duplicated(keys, keep=False) & (table["ref"] != "") & (table["placed"] | (table["id"] != ""))]
+    alleles: dict[Any, set[str]] = {}
+    sites = list(split[keys].itertuples(index=False, name=None))
+    for site, alt in zip(sites, split["alt"], strict=True):
+        alleles.setdefault(site, {site[-1]}).add(alt)
+    joined = np.full(len(table), "", object)
+    joined[split.index] = [",".join(sorted(alleles[site])) if len(alleles[site]) > 2 else "" for site in sites]
+    return joined
 
 
 def _lists_alleles(table: pd.DataFrame) -> bool:
@@ -111,21 +126,27 @@ def _candidates(model: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
 def _compare_all(model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, alleles_listed: bool) -> pd.DataFrame:
     """`_compare` for each pair, worked out once for each distinct set of alleles."""
     sides = [(model, "model"), (new, "new")]
-    alleles = [table[key].to_numpy()[pairs[side]] for table, side in sides for key in ("ref", "alt")]
+    alleles = [table[key].to_numpy()[pairs[side]] for table, side in sides for key in ("ref", "alt", "site")]
     sets: dict[Any, int] = {}
-    numbers = [sets.setdefault(four, len(sets)) for four in zip(*alleles, strict=True)]
-    results = [_compare(*(allele.upper() for allele in four), alleles_listed) for four in sets]
+    numbers = [sets.setdefault(texts, len(sets)) for texts in zip(*alleles, strict=True)]
+    results = [_compare(alleles_listed, *map(str.upper, texts)) for texts in sets]
     kinds = {"fate": np.int64, "ambiguous": bool, "shows_strand": bool}
     return pd.DataFrame(results, columns=list(kinds)).astype(kinds).iloc[numbers].reset_index(drop=True)
 
 
-def _compare(ref: str, alt: str, new_ref: str, new_alt: str, alleles_listed: bool) -> tuple[_Fate, bool, bool]:
+def _compare(alleles_listed: bool, ref: str, alt: str, site: str, new_ref: str, new_alt: str, new_site: str) -> tuple[_Fate, bool, bool]:
     """A pair's fate; whether that holds only on one strand; and whether it shows the strand. "" is unknown."""
     if not (ref or alt) or not alleles_listed:
         return _Fate.ALLELES_UNKNOWN, False, False
     if not (new_ref or new_alt):
         return _Fate.ALLELES_DIFFER, False, False
     direct = _relation((ref, alt), (new_ref, new_alt))
+    within = {new_ref, new_alt} - {""} <= set(site.split(","))
+    if direct is None and (within or {ref, alt} - {""} <= set(new_site.split(","))):
+        # The files share a site with more than two alleles, and chose different ones as its reference.
+        if alt == new_ref:
+            return _Fate.SWAPPED if within and not new_site else _Fate.ALLELES_DIFFER, True, False
+        return _Fate.SAME if new_alt in (alt, "") else _Fate.ALLELES_DIFFER, True, False
     snp = all(allele in _COMPLEMENT for allele in (ref, alt, new_ref, new_alt) if allele)
     other = _relation((ref, alt), (_COMPLEMENT.get(new_ref, ""), _COMPLEMENT.get(new_alt, ""))) if snp else None
     complete = bool(ref and alt) or bool(new_ref and new_alt)

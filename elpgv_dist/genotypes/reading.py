@@ -62,7 +62,9 @@ def families_of(source: Source) -> NDArray[np.object_] | None:
 def as_dosages(block: NDArray[Any]) -> NDArray[np.float32]:
     """Counts or dosages as float32, with NaN for what is negative or missing."""
     values = block.astype(np.float32)
-    values[values < 0] = np.nan
+    # This also replaces the signalling NaN of BCF, on which NumPy's NaN-aware functions fail.
+    with np.errstate(invalid="ignore"):
+        values[~(values >= 0)] = np.nan
     return values
 
 

@@ -107,10 +107,10 @@ def _write_labels(group: zarr.Group, source: Source) -> None:
 
 def _create_calls(group: zarr.Group, source: Source) -> None:
     shape = (len(source.variants), len(source.samples))
-    for name, dtype in (("call_genotype", np.int8), ("call_genotype_mask", bool)):
+    for name, dtype in (("call_genotype", "int8"), ("call_genotype_mask", "bool")):
         _create(group, name, ["variants", "samples", "ploidy"], (*shape, source.ploidy), dtype)
     if source.dosages:
-        for name, dtype in (("call_dosage", np.float32), ("call_dosage_mask", bool)):
+        for name, dtype in (("call_dosage", "float32"), ("call_dosage_mask", "bool")):
             _create(group, name, ["variants", "samples"], shape, dtype)
 
 

@@ -56,6 +56,13 @@ def test_markers_that_share_a_position_keep_their_own():
     assert_array_equal(match_markers(model, model.iloc[[4, 1, 2]]).index, [-1, 1, 2, 2, 0])
 
 
+def test_a_site_with_more_alleles_matches_by_the_counted_one():
+    model = markers("A/G C/A C/G C/T", position=[1, 7, 7, 7])
+    assert_array_equal(match_markers(model, markers("A/G A/T A/G A/C", position=[1, 7, 7, 7])).index, [0, 3, 2, 1])
+    heterozygote = match_markers(model, markers("A/G A/G", position=[1, 7]))
+    assert (heterozygote.index.tolist(), heterozygote.flip.tolist()) == ([0, 1, 1, -1], [False, True, False, False])
+
+
 def test_one_sample_in_letters_gets_its_calls_in_the_batch(write, read, calls):
     rng = np.random.default_rng(0)
     alleles = [rng.choice(list("ACGT"), 2, replace=False) for _ in range(80)]

@@ -81,4 +81,6 @@ def test_maize_forms_match_the_vcf(data, read, calls, name):
     match = match_markers(model.variants, new.variants)
     aligned = np.where(match.flip[:, None], 2 - calls(new)[match.index], calls(new)[match.index])
     assert (match.index >= 0).all()
-    assert_array_equal(aligned, calls(model))
+    # At the one site with four alleles, "not the reference" is not the count of any single allele.
+    exact = ~(match.flip & (model.variants["id"] == "PZB00063.1").to_numpy())
+    assert_array_equal(aligned[exact], calls(model)[exact])

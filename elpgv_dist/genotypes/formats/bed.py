@@ -53,7 +53,7 @@ def _read(path: str, stride: int, variants: slice, samples: slice) -> NDArray[np
     with Path(path).open("rb", buffering=0) as file:
         for marker, piece in enumerate(pieces, variants.start):
             file.seek(len(_MAGIC) + marker * stride + first)
-            if file.readinto(piece) != piece.nbytes:
+            if file.readinto(piece.data) != piece.nbytes:
                 raise InputError(f"{path} became shorter while it was being read; run the command again")
     counts = np.empty(packed.shape, np.uint32)
     for start in range(0, len(packed), 64):

@@ -83,7 +83,7 @@ def _read(
 ) -> NDArray[Any]:
     from pgenlib import PgenReader
 
-    block = np.empty((len(sites), samples.stop - samples.start), np.float32 if dosages else np.int8)
+    block: NDArray[Any] = np.empty((len(sites), samples.stop - samples.start), np.float32 if dosages else np.int8)
     if not block.size:
         return block
     options = {

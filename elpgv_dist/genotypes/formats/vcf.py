@@ -15,7 +15,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.calls import count_alleles
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
-from elpgv_dist.genotypes.reading import damage_reported
+from elpgv_dist.genotypes.reading import as_dosages, damage_reported
 from elpgv_dist.genotypes.text.lines import numbered_lines
 
 _BGZF_START = b"\x1f\x8b\x08\x04"
@@ -125,8 +125,7 @@ class _Sites:
 
     def _dosages(self, record: Any, key: str) -> NDArray[np.float32]:
         with damage_reported(self._place(record), f"numbers in {key}, declared as Float in the header", Exception):
-            values = record.format(key).astype(np.float32).reshape(self._n_samples, -1)
-        values[values < 0] = np.nan
+            values = as_dosages(record.format(key)).reshape(self._n_samples, -1)
         n_alternates = max(len(record.ALT), 1)
         if np.isnan(values).all():
             return np.full((n_alternates, len(values)), np.nan, np.float32)

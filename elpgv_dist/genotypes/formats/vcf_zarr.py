@@ -134,7 +134,8 @@ def _contigs(labels: Mapping[str, NDArray[Any]], attributes: Mapping[Any, Any]) 
 
 
 def _dosage_ploidy(fetch: Fetch, name: str) -> int:
-    return max(2, math.ceil(np.nanmax(fetch(name, slice(0, 1024), slice(0, 1024))(), initial=0) - 0.01))
+    some = as_dosages(fetch(name, slice(0, 1024), slice(0, 1024))())
+    return max(2, math.ceil(np.nanmax(some, initial=0) - 0.01))
 
 
 def _locate(

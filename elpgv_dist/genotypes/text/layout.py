@@ -97,12 +97,15 @@ def _head(path: Path) -> list[tuple[int, str]]:
 
 
 def _separator(lines: Sequence[str]) -> str:
-    """The first separator that most of the longer lines have; a decimal comma thus loses to a semicolon or a tab."""
-    longer = sorted(lines, key=len)[-max(2, len(lines) // 2) :]
+    """The first separator that splits the last lines; a decimal comma thus loses to a semicolon or a tab."""
+    last = lines[-5:]
     for separator in "\t;,|":
-        counts = [line.count(separator) for line in longer]
-        others = max(len(line.replace(",", "" if separator == "," else " ").split()) for line in longer)
-        if min(counts) and 4 * (max(counts) + 1) >= others:
+        if separator == "|" and any(re.search(r"\s\w\|\w(\s|$)", line) for line in last):
+            break  # phased calls, separated by spaces
+        counts = sorted(line.count(separator) for line in last)[-2:]
+        # A few tabs may set off labels from calls that spaces separate, and a few commas may be part of names.
+        words = min(len(line.replace(separator, "").split()) for line in last[-2:])
+        if counts[0] and 4 * (counts[0] + 1) >= words:
             return separator
     return " "
 
