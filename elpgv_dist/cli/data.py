@@ -77,7 +77,9 @@ def simulate(out: str, **chosen: Any) -> None:
 
     Given GENOTYPES instead of --samples and --variants, it puts a trait on those.
     """
-    click.echo(f"{ed.simulate(out=out, **given(chosen))}\nWrote {out}")
+    from elpgv_dist.workflows.simulate import simulate
+
+    click.echo(f"{simulate(out=out, **given(chosen))}\nWrote {out}")
 
 
 COMMANDS = (convert, qc, kinship, simulate)

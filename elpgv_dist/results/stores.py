@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import atomic
 
-_CHUNK_BYTES = 1 << 25
 # Zarr hands each chunk to whichever codecs the store names, and one of its codecs is pickle.
 _SAFE_CODECS = {"blosc", "vlen-utf8"}
 
@@ -41,10 +40,8 @@ def write_arrays(path: Path, attributes: Mapping[str, Any], arrays: Mapping[str,
         root.attrs.put(dict(attributes))
         for name, values in arrays.items():
             array = np.asarray(values)
-            rows = max(_CHUNK_BYTES // max(array[:1].nbytes, 1), 1) if array.ndim else 0
-            chunks = tuple(max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])) if array.ndim else True
             text = VLenUTF8() if array.dtype == object else None
-            root.array(name, array, chunks=chunks, compressor=Blosc("lz4"), object_codec=text, fill_value=None)
+            root.array(name, array, compressor=Blosc("lz4"), object_codec=text, fill_value=None)
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ class Store:
             if not codecs <= _SAFE_CODECS:
                 raise ValueError(f"{folder.name} uses the codec {min(codecs - _SAFE_CODECS)!r}, which we never write")
             array = zarr.open_array(str(folder), mode="r")
-            if array.size and array.nchunks_initialized != array.nchunks:
+            if array.size and len(list(folder.glob("[0-9]*"))) < array.nchunks:
                 raise ValueError(f"part of {folder.name} is missing")
             return np.asarray(array[...])
 

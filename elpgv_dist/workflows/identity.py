@@ -18,9 +18,8 @@ from elpgv_dist import __version__
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import file_fingerprint, fingerprint
-from elpgv_dist.genotypes.opening import _key, _paths
+from elpgv_dist.genotypes import opening
 from elpgv_dist.genotypes.source import Source
-from elpgv_dist.genotypes.text.numbers import Hints
 
 _TABLES = ("phenotypes", "covariate_file", "relatives", "keep", "remove", "extract", "exclude")
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "dask", "zarr", "lightgbm")
@@ -34,9 +33,7 @@ def options_fingerprint(command: str, options: Mapping[str, Any]) -> str:
 
 def files_fingerprint(genotypes: Any) -> str | None:
     """Digest genotype files without reading them; None for genotypes that are not given as paths."""
-    if not input_paths(genotypes):
-        return None
-    return fingerprint([_key(path, Hints.of((), None)) for path in _paths(genotypes)])
+    return opening.files_fingerprint(genotypes) if input_paths(genotypes) else None
 
 
 def content_fingerprint(source: Source, packed: Packed) -> str:

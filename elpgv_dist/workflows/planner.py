@@ -6,6 +6,7 @@ import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,7 @@ class Job:
         markers = len(source.variants)
 
         def shape(columns: Sequence[Column]) -> Shape:
-            rows = len(design.genotyped_rows(np.logical_or.reduce([column.training for column in columns])))
+            rows = len(design.genotyped_rows(reduce(np.logical_or, (column.training for column in columns))))
             return Shape(design.n_genotyped, rows, markers, len(design.sample), len(columns), source.dosages, 0)
 
         first = [layout.columns[number] for number in layout.gblup_columns]

@@ -1,0 +1,103 @@
+"""Held-out phenotypes never reach a prediction, and noise is never predicted."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+import elpgv_dist as ed
+from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.methods.registry import METHODS
+from tests.workflows.herd import draw_calls
+
+
+def predictions_of(result):
+    return result.out_of_fold.drop(columns=["phenotype_adjusted", "case"], errors="ignore")
+
+
+@pytest.mark.parametrize(
+    ("rule", "methods"),
+    [
+        ("out-of-fold", [*METHODS, ("ridge", Ridge(100))]),
+        ("reference", ["gblup", "bayesa"]),
+        ("mean", ["bayesb", "ct"]),
+    ],
+)
+def test_changing_held_out_phenotypes_changes_no_prediction(herd, rule, methods):
+    held_out = herd.ids[:40]
+    changed = herd.phenotypes.copy()
+    changed.loc[:39, "milk"] = 500 - 30 * changed["milk"][:40]
+    changed.loc[:39, "sick"] = 1 - changed["sick"][:40]
+    options = {"traits": ["milk", "sick"], "factors": ["sex"], "covariates": ["age"], "iterations": 20}
+    before, after = (
+        ed.cross_validate(herd.bed, table, splits=[held_out], methods=methods, ensemble_rule=rule, **options)
+        for table in (herd.phenotypes, changed)
+    )
+    assert list(before.out_of_fold["sample"]) == [*held_out, *held_out]
+    pd.testing.assert_frame_equal(predictions_of(before), predictions_of(after), check_exact=True)
+    assert not np.allclose(before.metrics["r"], after.metrics["r"])
+
+
+def test_a_fold_is_blind_to_itself_though_its_inner_fits_are_shared(herd):
+    options = {"traits": ["fat"], "methods": ["gblup", "bayescpi"], "iterations": 20, "folds": 4}
+    before = ed.cross_validate(herd.bed, herd.phenotypes, **options)
+    assert [step["columns"] for step in before.summary["plan"]["steps"][1:]] == [4 + 6, 4 + 6]
+    first = before.out_of_fold["split"] == "fold1"
+    changed = herd.phenotypes.copy()
+    changed.loc[changed["id"].isin(before.out_of_fold["sample"][first]), "fat"] *= -5
+    after = ed.cross_validate(herd.bed, changed, **options)
+    pd.testing.assert_frame_equal(predictions_of(before)[first], predictions_of(after)[first], atol=1e-6)
+    assert not np.allclose(before.out_of_fold["ensemble"][~first], after.out_of_fold["ensemble"][~first])
+
+
+def test_permuted_traits_are_not_predicted(data):
+    wheat, random = pd.read_csv(data / "wheat/wheat_pheno.csv"), np.random.default_rng(0)
+    permuted = {f"noise{number}": random.permutation(wheat["yield_1"]) for number in range(20)}
+    result = ed.cross_validate(
+        data / "wheat/wheat_geno.csv",
+        wheat[["line"]].assign(**permuted),
+        traits=list(permuted),
+        methods=["gblup", "bayesb"],
+        iterations=40,
+        folds=4,
+    )
+    means = result.metrics.groupby("method")["r"].mean()
+    assert set(means.index) == {"gblup", "bayesb", "ensemble", "gebv"}
+    assert means.abs().max() < 0.04
+
+
+def test_unphenotyped_samples_cost_no_accuracy_and_no_sweep_time(herd):
+    extra = draw_calls(np.random.default_rng(1), 20 * len(herd.ids))
+    calls = np.nan_to_num(np.vstack([herd.calls, extra]), nan=-1).astype(np.int8).T
+    ids = np.array([*herd.ids, *(f"new{number}" for number in range(len(extra)))], dtype=object)
+    options = {"traits": ["fat"], "methods": ["gblup", "bayesb"], "iterations": 300, "ensemble_rule": "mean"}
+    few, many = (
+        ed.cross_validate(ArraySource(calls[:, :size], ids[:size]), herd.phenotypes, **options)
+        for size in (len(herd.ids), len(ids))
+    )
+    assert few.comparison["mean"].min() > 0.4
+    assert (many.comparison["mean"] > few.comparison["mean"] - 0.02).all()
+    few_cost, many_cost = (result.summary["plan"]["steps"][-1]["cost"] for result in (few, many))
+    assert many_cost["seconds"] < 1.2 * few_cost["seconds"]
+
+
+def test_groups_stay_together(herd):
+    result = ed.cross_validate(herd.bed, herd.table, traits=["fat"], methods=["gblup"], group="family", folds=4)
+    held_out = result.out_of_fold.merge(herd.phenotypes, left_on="sample", right_on="id")
+    assert held_out.groupby("family")["split"].nunique().max() == 1
+    assert held_out["split"].nunique() == 4
+
+
+def test_a_later_year_reports_new_and_already_tested_samples_apart(herd):
+    early, late = herd.phenotypes[:120].assign(year=2023), herd.phenotypes[80:170].assign(year=2024)
+    late["fat"] += 5 + np.random.default_rng(2).normal(0, 0.5, len(late))
+    options = {"traits": ["fat"], "factors": ["year"], "test_on": "year=2024", "methods": ["gblup", "bayesa"]}
+    result = ed.cross_validate(herd.bed, pd.concat([early, late]), iterations=40, **options)
+    cohorts = result.out_of_fold.groupby("split")["sample"].apply(list)
+    assert cohorts.to_dict() == {"new": list(herd.ids[120:170]), "already_tested": list(herd.ids[80:120])}
+    scores = result.comparison.set_index(["method", "split"])["mean"]["gblup"]
+    assert scores["already_tested"] > scores["new"] > 0.2
+    assert result.metrics["rmse"].max() < 2
+    assert "already_tested" in repr(result)
+    blind = ed.cross_validate(herd.bed, pd.concat([early, late.assign(fat=-late["fat"])]), iterations=40, **options)
+    pd.testing.assert_frame_equal(predictions_of(result), predictions_of(blind), check_exact=True)
