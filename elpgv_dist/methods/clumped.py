@@ -81,7 +81,7 @@ class ClumpedScore(ABC):
         seconds, memory = 0.0, 0
         for method in methods:
             fits, candidates = shape.columns * (method.folds + 1), method.candidates(shape.markers)
-            seconds += ranking_seconds(shape, fits) + fits * (0.01 + 5e-9 * candidates * shape.training_samples)
+            seconds += ranking_seconds(shape, fits) + fits * (0.003 + 2e-9 * candidates * shape.training_samples)
             clumped, rows = min(candidates, 2 * _CLUMPED_A_CONTIG), min(shape.training_samples, 16384)
             clumping = clumped * (2 * clumped + 20_000 if shape.dosages else rows // 2)
             memory = max(memory, ranking_memory(shape, shape.markers, method.folds + 1) + clumping)

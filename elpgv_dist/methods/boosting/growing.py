@@ -69,6 +69,8 @@ def grow(
     """Fit a response that has mean 0 and variance 1 to the centred genotypes at `markers`."""
     parameters = _parameters(settings, len(response.rows), len(markers), seed)
     pieces = _Pieces(genotypes, markers, response.rows)
+    # A dataset built in pieces ignores `verbosity` and prints warnings, unless this thread has been quietened before.
+    lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
     dataset = lightgbm.Dataset(
         pieces if len(pieces) > pieces.batch_size else pieces[:],
         label=response.values,

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
 
 _FEWEST_MARKERS = 200
-# LightGBM keeps half a byte a call by columns and one by rows, and a copy of each tree's markers.
-_BYTES_A_CALL = 1.75
+# Measured: LightGBM holds the calls by columns and by rows, with loading buffers. Each tree's markers are copied too.
+_BYTES_A_CALL = 2.3
 _BYTES_A_SAMPLE = 100
 
 
@@ -68,8 +68,8 @@ class Boosting:
         samples, seconds, memory = shape.training_samples, ranking_seconds(shape, shape.columns), 0
         kept = [min(method._markers_within(samples, shape.memory), shape.markers) for method in methods]
         for method, markers in zip(methods, kept, strict=True):
-            a_tree = markers * method.marker_share * (2.3e-9 * samples + 1.6e-7 * method.leaves)
-            seconds += shape.columns * (0.05 + 3e-8 * samples * markers + method.trees * a_tree)
+            a_tree = markers * method.marker_share * (2.3e-9 * samples + 2e-7 * method.leaves)
+            seconds += shape.columns * (0.08 + 4e-8 * samples * markers + method.trees * a_tree)
             memory = max(memory, method._memory(samples, markers))
         driver = shape.columns * (8 * len(methods) * shape.samples + 24 * max(kept) * -(-shape.markers // 32768))
         return Cost(f"LightGBM on {max(kept):,} markers", seconds, max(memory, top_markers_memory(shape)), driver)

@@ -52,8 +52,8 @@ class Landmarks:
     @classmethod
     def of(cls, genotypes: Packed, rows: Rows, markers: Rows, bandwidths: tuple[float, ...]) -> Self:
         """Take these samples as landmarks. The median is over the unequal pairs of up to 512 of them."""
-        stored = (_quantised if genotypes.dosages else _two_bit)(genotypes, rows, markers)
-        landmarks = cls(markers, *stored, np.array(bandwidths, np.float64), 1.0)
+        calls, levels = (_quantised if genotypes.dosages else _two_bit)(genotypes, rows, markers)
+        landmarks = cls(markers, calls, levels, np.array(bandwidths, np.float64), 1.0)
         some = landmarks.take(evenly(len(rows), _MEDIAN_OF))
         distances = some._distances(some._decode, some.count)[np.triu_indices(some.count, 1)]
         distances = distances[distances > 1e-4 * distances.max(initial=0)]

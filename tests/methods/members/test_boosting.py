@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,13 @@ def test_building_and_scoring_in_pieces_changes_nothing(study, monkeypatch):
     (whole,) = study.fit(Boosting(trees=30))
     monkeypatch.setattr(samples, "DECODED_BYTES", 4 * 240 * 70)
     np.testing.assert_array_equal(study.fit(Boosting(trees=30))[0].values, whole.values)
+
+
+def test_a_large_set_built_in_pieces_prints_nothing(make_study, monkeypatch, capfd):
+    monkeypatch.setattr(samples, "DECODED_BYTES", 4 * 12 * 500)
+    with ThreadPoolExecutor(1) as fresh_thread:
+        fresh_thread.submit(make_study(samples=3000, markers=12).fit, Boosting(trees=2)).result()
+    assert capfd.readouterr() == ("", "")
 
 
 def test_it_finds_an_interaction(study):
