@@ -182,6 +182,18 @@ def test_splits_on_one_decomposition_equal_the_directly_solved_model(small):
         assert_equals_direct(small, design, column, fit)
 
 
+@pytest.mark.parametrize("repeated", [False, True])
+def test_single_precision_is_enough_for_the_dense_solvers(medium, monkeypatch, repeated):
+    design, y = trial(medium) if repeated else (Design.plain(medium.n), medium.trait(0.9, 19)[1])
+    columns = [medium.column(y, design.sample % 10 != 3, keep=True)]
+    (double,) = medium.fit(columns, design, solver="dense")
+    monkeypatch.setattr("elpgv_dist.methods.gblup.spectral._SINGLE_PRECISION_FROM", 0)
+    (single,) = medium.fit(columns, design, solver="dense")
+    assert np.abs(single.values - double.values).max() < 2e-3 * double.values.std()
+    assert single.details["h2"] == pytest.approx(double.details["h2"], abs=1e-3)
+    assert single.reliability == pytest.approx(double.reliability, abs=1e-3)
+
+
 def assert_agree(fit, exact):
     assert correlation(fit.values, exact.values) > 0.9999
     assert fit.details["h2"] == pytest.approx(exact.details["h2"], abs=0.01)

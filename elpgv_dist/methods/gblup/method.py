@@ -40,6 +40,7 @@ class Gblup:
     ----------
     kinship
         A kinship that `elpgv kinship` stored for these genotypes, which the dense solver then need not compute.
+        For genotypes that quality control has thinned, give what `open_kinship` returns for the kept markers.
     solver
         "dense" or "matrix-free". By default the quicker of the two that fits in memory.
     """
