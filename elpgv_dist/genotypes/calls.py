@@ -41,12 +41,14 @@ def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
 
 def as_calls(counts: NDArray[np.int8], ploidy: int) -> NDArray[np.int8]:
     """Unphased calls of shape (markers, samples, ploidy) from counts of allele 1."""
-    absent = counts >> 7
-    copies = [(counts >= ploidy - copy).view(np.int8) | absent for copy in range(ploidy)]
-    if ploidy != 2:
-        return np.stack(copies, axis=2)
-    # Building each pair as one 16-bit word is several times faster than interleaving bytes.
-    pairs = copies[1].view(np.uint8).astype("<u2", order="C")
-    pairs <<= 8
-    pairs |= copies[0].view(np.uint8)
-    return pairs.view(np.int8).reshape(*counts.shape, 2)
+    calls = np.empty((*counts.shape, ploidy), np.int8)
+    # A few rows at a time, so that the temporaries stay in the processor's cache.
+    for start in range(0, len(counts), 16):
+        rows, target = counts[start : start + 16], calls[start : start + 16]
+        copies = [((rows >= ploidy - copy).view(np.int8) | rows >> 7).view(np.uint8) for copy in range(ploidy)]
+        if ploidy == 2:
+            # Building each pair as one 16-bit word is several times faster than interleaving bytes.
+            np.bitwise_or(copies[1].astype("<u2") << 8, copies[0], out=target.view("<u2")[:, :, 0])
+        else:
+            target[...] = np.stack(copies, axis=2).view(np.int8)
+    return calls

@@ -134,7 +134,9 @@ def _compare_all(model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, al
     return pd.DataFrame(results, columns=list(kinds)).astype(kinds).iloc[numbers].reset_index(drop=True)
 
 
-def _compare(alleles_listed: bool, ref: str, alt: str, site: str, new_ref: str, new_alt: str, new_site: str) -> tuple[_Fate, bool, bool]:
+def _compare(
+    alleles_listed: bool, ref: str, alt: str, site: str, new_ref: str, new_alt: str, new_site: str
+) -> tuple[_Fate, bool, bool]:
     """A pair's fate; whether that holds only on one strand; and whether it shows the strand. "" is unknown."""
     if not (ref or alt) or not alleles_listed:
         return _Fate.ALLELES_UNKNOWN, False, False

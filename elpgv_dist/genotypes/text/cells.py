@@ -19,6 +19,8 @@ from elpgv_dist.genotypes.spool import BATCH_CELLS
 from elpgv_dist.genotypes.text.layout import Layout, split
 from elpgv_dist.genotypes.text.lines import numbered_lines
 
+_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -53,8 +55,11 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         match = lead.match(line)
         if match is None:
             raise _ragged(path, layout, number, len(split(line, layout.separator)))
+        row = [_unquoted(text) for text in match.groups()]
+        if row[0].lower() in _SUMMARY_ROWS:
+            raise InputError(f"{path}, line {number}: '{row[0]}' is a summary, not a row of genotypes; remove it")
         lines.append(number)
-        labels.append([_unquoted(text) for text in match.groups()])
+        labels.append(row)
         calls.append(line[match.end() :])
         if len(lines) == size:
             yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))

@@ -16,11 +16,11 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.reading import damage_reported
 
 _UNPACK: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_BLANK = ' \t\n,;|"\x1a\xa0'
+_BLANK = ' \t\n,;|"-\x1a\xa0'
 
 
 def numbered_lines(path: Path, *, progress: bool = False) -> Iterator[tuple[int, str]]:
-    """Yield each line that holds more than separators, with its number and without its line end."""
+    """Yield each line that holds more than separators and dashes, with its number and without its line end."""
     size = max(path.stat().st_size, 1)
     with damage_reported(path, "text", OSError, EOFError, zlib.error, lzma.LZMAError), path.open("rb") as raw:
         unpack = _UNPACK.get(path.suffix.lower())
