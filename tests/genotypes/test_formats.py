@@ -148,3 +148,8 @@ def test_a_conversion_is_reused_until_its_file_changes(write, read, calls):
     write("in.csv.gz", gzip.compress(b"line,p\na,1\nb,2\n"))
     assert calls(read(path)).tolist() == [[1, 2]]
     assert [file.name for file in path.parent.iterdir()] == ["in.csv.gz"]
+
+
+def test_a_damaged_first_record_of_an_undeclared_contig_is_refused(vcf, read):
+    with pytest.raises(InputError, match="record 1"):
+        read(vcf("a b", "1 3 p A C GT 0/1 1/x"))

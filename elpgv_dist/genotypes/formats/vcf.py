@@ -36,6 +36,8 @@ def convert_vcf(path: Path, folder: Path) -> Converted:
         reader = VCF(str(path))
     try:
         samples, _ = sample_labels(path, reader.samples)
+        if ".bcf" not in path.name.lower():
+            _declare_contigs(path, reader)
         sites = _Sites(path, len(samples))
         spool, whole = spool_markers(path, folder, sites.blocks(reader), len(samples))
     finally:
@@ -67,6 +69,16 @@ def _check(path: Path) -> None:
     if ".bcf" not in path.name.lower():
         header = next((line for _, line in numbered_lines(path) if not line.startswith("##")), "")
         sample_labels(path, header.rstrip().split("\t")[9:])
+
+
+def _declare_contigs(path: Path, reader: Any) -> None:
+    """Add the contigs that the header lacks. cyvcf2 crashes on a damaged record that is the first of such a contig."""
+    if "##contig=" in reader.raw_header:
+        return
+    lines = numbered_lines(path, progress=True)
+    for contig in dict.fromkeys(line[:256].partition("\t")[0] for _, line in lines if not line.startswith("#")):
+        with damage_reported(path, f"VCF with a chromosome {contig[:40]!r}", Exception):
+            reader.add_to_header(f"##contig=<ID={contig}>")
 
 
 class _Sites:
