@@ -119,7 +119,7 @@ def _analyse(
     **rest: Any,
 ) -> None:
     if dry_run:
-        click.echo(ed.plan(genotypes, phenotypes, command=command, **given(rest)))
+        click.echo(ed.plan(genotypes, phenotypes, command=command, out=out, **given(rest)))
     elif out is None:
         raise click.UsageError("Missing option '--out'.")
     else:

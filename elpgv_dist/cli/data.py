@@ -32,6 +32,7 @@ def convert(genotypes: tuple[str, ...], out: str, **chosen: Any) -> None:
 @options.genotypes
 @_store
 @options.quality_control
+@click.option("--controls", type=click.Path(), metavar="FILE", help="A disease's controls, for --hwe to test.")
 @options.lists
 @options.missing
 @options.resources

@@ -110,7 +110,7 @@ def output_folder(
     inputs
         The files that the run reads, which are never replaced.
     """
-    path = Path(out)
+    path = Path(out).expanduser()
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, and --out needs a folder; choose another name")
     new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]

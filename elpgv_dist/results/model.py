@@ -91,7 +91,7 @@ def write_model(model: TrainedModel, folder: Path) -> None:
 def as_model(fit: Any, *, training: bool = True) -> TrainedModel:
     """The model of a `Fit`, or the one that `read_model` finds at a path."""
     if isinstance(fit, str | os.PathLike):
-        return read_model(Path(fit), training=training)
+        return read_model(Path(fit).expanduser(), training=training)
     model = getattr(fit, "model", fit)
     if not isinstance(model, TrainedModel):
         raise InputError(f"a model is needed, as the result of `fit` or as its folder; this is a {type(fit).__name__}")

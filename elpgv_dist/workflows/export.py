@@ -37,7 +37,7 @@ def export(
     genome_build
         For the header of "pgs", such as "GRCh38". "NR" stands for not reported.
     """
-    path = Path(out)
+    path = Path(out).expanduser()
     if format not in FORMATS:
         raise InputError(f"there is no export format {format!r}; choose from {', '.join(FORMATS)}")
     if path.is_dir() or (path.exists() and not overwrite):

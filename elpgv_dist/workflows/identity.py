@@ -38,7 +38,7 @@ def files_fingerprint(genotypes: Any) -> str | None:
 
 def content_fingerprint(source: Source, packed: Packed) -> str:
     """Digest genotypes by their calls and their labels."""
-    return fingerprint(packed.digest, source.samples, _table_content(source.variants))
+    return fingerprint(packed.digest, source.samples, table_fingerprint(source.variants))
 
 
 def input_paths(genotypes: Any, options: Mapping[str, Any] | None = None) -> list[Path]:
@@ -68,7 +68,7 @@ def _content(name: str, value: Any) -> object:
     if name in (*_TABLES, "kinship") and _is_path(value):
         return _file_content(name, Path(value).expanduser())
     if isinstance(value, pd.DataFrame | pd.Series):
-        return _table_content(pd.DataFrame(value))
+        return table_fingerprint(pd.DataFrame(value))
     if name == "methods":
         return [_method_content(method) for method in value]
     return _nested(value)
@@ -95,7 +95,8 @@ def _file_content(name: str, path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _table_content(table: pd.DataFrame) -> str:
+def table_fingerprint(table: pd.DataFrame) -> str:
+    """Digest a table's header and cells."""
     return fingerprint(list(table.columns), pd.util.hash_pandas_object(table).to_numpy())
 
 

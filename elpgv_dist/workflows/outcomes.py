@@ -215,7 +215,7 @@ def load(path: PathLike) -> Fit | CrossValidation:
     InputError
         If the run is unfinished, or the folder is damaged or of a newer format.
     """
-    folder = Path(path)
+    folder = Path(path).expanduser()
     if not (folder / SUMMARY).is_file():
         raise InputError(
             f"{folder} has no {SUMMARY}, so it is not a finished fit or cross-validation; "

@@ -177,7 +177,7 @@ def _time_text(seconds: float) -> str:
 
 
 def _check_disk(needed: int, work_dir: Path) -> None:
-    free = shutil.disk_usage(work_dir).free
+    free = shutil.disk_usage(next(path for path in (work_dir, *work_dir.parents) if path.exists())).free
     if needed > free and needed > free + sum(file.stat().st_size for file in work_dir.rglob("*") if file.is_file()):
         raise InputError(
             f"this run needs {size_text(needed)} of disk in {work_dir}, where {size_text(free)} is free; "

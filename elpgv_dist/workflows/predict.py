@@ -23,7 +23,7 @@ from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel,
 from elpgv_dist.results.predictions import prediction_table
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.workflows import identity
-from elpgv_dist.workflows.scoring import aligned, score_models, usable_models
+from elpgv_dist.workflows.scoring import score
 from elpgv_dist.workflows.session import ResourceOptions, Resources, Session, full_disk_explained, open_session
 
 logger = logging.getLogger(__name__)
@@ -95,8 +95,8 @@ def predict(
         if folder and files and folder.claim(fingerprint(settings, files)):
             return _finished(folder)
         session = stack.enter_context(open_session(Resources(**resources), folder.path if folder else None))
-        table, report, content = _score(model, genotypes, request, session, settings)
-        run = fingerprint(settings, files or content)
+        table, report = _score(model, genotypes, request, session, settings)
+        run = fingerprint(settings, files or identity.table_fingerprint(table))
         summary = identity.recipe("predict", run, genotypes, vars(request)) | {"fit": model.run, "notes": notes}
         summary = plain({"format_version": 1} | summary | report)
         if folder:
@@ -139,19 +139,17 @@ def _limits(model: TrainedModel, request: _Request) -> list[str]:
 
 def _score(
     model: TrainedModel, genotypes: Any, request: _Request, session: Session, settings: str
-) -> tuple[pd.DataFrame, dict[str, Any], str]:
-    """The predictions, the account of the matching, and a fingerprint of the genotypes that were used."""
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The predictions, and the account of the samples and markers."""
     source = open_source(genotypes, session.work_dir, session.runner, missing=request.missing, like=model.reading)
     match = _match(model, source, request.min_overlap)
     offsets, with_covariates = _offsets(model, source, request)
-    packed = aligned(source, match, model.variants["mean"].to_numpy(), session)
-    content = fingerprint(packed.digest, source.samples)
-    scores = score_models(usable_models(model), packed, session.workspace(fingerprint(settings, content), lambda _: 0))
+    scores, called = score(model, source, match, session, settings)
     tables = [
         prediction_table(name, trait, source.samples, scores[name], offsets.get(name))
         for name, trait in model.traits.items()
     ]
-    sparse = int(np.sum(packed.sample_missing > (1 - request.min_overlap) * packed.n_markers))
+    sparse = int(np.sum(called < request.min_overlap * len(model.variants)))
     if sparse:
         text = "%d sample(s) have calls at under %.0f%% of the model's markers, so their values are drawn to the mean."
         logger.warning(text, sparse, 100 * request.min_overlap)
@@ -164,7 +162,7 @@ def _score(
         "markers": match.counts,
         "genotypes": source.description,
     }
-    return pd.concat(tables, ignore_index=True), report, content
+    return pd.concat(tables, ignore_index=True), report
 
 
 def _match(model: TrainedModel, source: Source, min_overlap: float) -> Match:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from elpgv_dist.methods.additive import Additive
 from elpgv_dist.methods.protocol import Model
 from elpgv_dist.results.model import TrainedModel
 from elpgv_dist.workflows.session import Session
+from elpgv_dist.workflows.streaming import stream_scores
 
 _ROWS_A_TASK = 4096
 
@@ -26,7 +27,31 @@ Key = tuple[str, str]
 """A trait, and one of its models."""
 
 
-def aligned(source: Source, match: Match, means: NDArray[np.float64], session: Session) -> Packed:
+def score(
+    model: TrainedModel, source: Source, match: Match, session: Session, key: str
+) -> tuple[dict[str, dict[str, NDArray[Any]]], NDArray[np.int64]]:
+    """Every sample's value by each trait's models, and the number of the model's markers at which it has a call.
+
+    All the additive models share one pass over the genotypes. `key` is the model's fingerprint, for the checkpoints.
+    """
+    models, means = _usable_models(model), model.variants["mean"].to_numpy()
+    additive = {name: each.effects for name, each in models.items() if isinstance(each, Additive)}
+    others = {name: each for name, each in models.items() if name not in additive}
+    effects = np.column_stack([np.empty((len(means), 0), np.float32), *additive.values()])
+    if others:
+        packed = _aligned(source, match, means, session)
+        scorers = [partial(packed.multiply, effects), *(partial(each.score, packed) for each in others.values())]
+        workspace = session.workspace(fingerprint(key, packed.digest), lambda _: 0)
+        values, called = _in_pieces(scorers, packed.n_samples, workspace), packed.n_markers - packed.sample_missing
+    else:
+        values, called = stream_scores(source, match, means, effects, session.runner)
+    scores: dict[str, dict[str, NDArray[Any]]] = {}
+    for (trait, member), column in zip([*additive, *others], values.T, strict=True):
+        scores.setdefault(trait, {})[member] = column
+    return scores, called
+
+
+def _aligned(source: Source, match: Match, means: NDArray[np.float64], session: Session) -> Packed:
     """Pack new genotypes with a model's markers, counted alleles and centring. No other marker is read."""
     found = match.index >= 0
     used = np.unique(match.index[found])
@@ -36,7 +61,7 @@ def aligned(source: Source, match: Match, means: NDArray[np.float64], session: S
     return repack(packed, folder, session.runner, markers=markers, flip=match.flip, means=means)
 
 
-def usable_models(model: TrainedModel) -> dict[Key, Model]:
+def _usable_models(model: TrainedModel) -> dict[Key, Model]:
     """The models worth scoring. Where a member is lacking there is no ensemble, and only the additive ones count."""
     usable = {}
     for name, trait in model.traits.items():
@@ -47,21 +72,8 @@ def usable_models(model: TrainedModel) -> dict[Key, Model]:
     return usable
 
 
-def score_models(
-    models: Mapping[Key, Model], packed: Packed, workspace: Workspace
-) -> dict[str, dict[str, NDArray[Any]]]:
-    """Every sample's value by each trait's models. All the additive models share one pass over the genotypes."""
-    additive = {key: model.effects for key, model in models.items() if isinstance(model, Additive)}
-    scorers: list[tuple[list[Key], Any]] = [
-        ([key], partial(model.score, packed)) for key, model in models.items() if key not in additive
-    ]
-    if additive:
-        scorers.append((list(additive), partial(packed.multiply, np.column_stack(list(additive.values())))))
-    pieces = np.split(np.arange(packed.n_samples), range(_ROWS_A_TASK, packed.n_samples, _ROWS_A_TASK))
-    results = iter(workspace.run("Scoring", [partial(score, rows) for _, score in scorers for rows in pieces]))
-    scores: dict[str, dict[str, NDArray[Any]]] = {}
-    for keys, _ in scorers:
-        values = np.concatenate([next(results).reshape(len(rows), -1) for rows in pieces])
-        for (trait, member), column in zip(keys, values.T, strict=True):
-            scores.setdefault(trait, {})[member] = column
-    return scores
+def _in_pieces(scorers: Sequence[Callable[..., NDArray[Any]]], samples: int, workspace: Workspace) -> NDArray[Any]:
+    """Apply each scorer to all the rows, a range a task. The result has the columns of one scorer after another."""
+    pieces = np.split(np.arange(samples), range(_ROWS_A_TASK, samples, _ROWS_A_TASK))
+    results = iter(workspace.run("Scoring", [partial(scorer, rows) for scorer in scorers for rows in pieces]))
+    return np.column_stack([np.concatenate([next(results) for _ in pieces]) for _ in scorers])

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 WORK_FOLDER = ".work"
+_OURS = ".elpgv"
 
 
 class ResourceOptions(TypedDict, total=False):
@@ -144,7 +145,10 @@ def full_disk_explained() -> Iterator[None]:
 @contextmanager
 def _work_folder(named: PathLike | None, out: Path | None) -> Iterator[Path]:
     if named is not None:
-        yield private_folder(named).resolve()
+        work_dir = Path(named).expanduser().resolve()
+        if out is not None and work_dir == out.resolve():
+            raise InputError("--work-dir and --out are the same folder; leave out --work-dir, or choose another")
+        yield private_folder(work_dir)
     elif out is None:
         with tempfile.TemporaryDirectory(prefix="elpgv-") as temporary:
             yield Path(temporary)
@@ -158,9 +162,12 @@ def _work_folder(named: PathLike | None, out: Path | None) -> Iterator[Path]:
 @contextmanager
 def _kept_until_success(folder: Path) -> Iterator[Path]:
     """Bad input also removes the folder, unless it holds an earlier run's work."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / _OURS).exists():
+        raise InputError(f"{folder} holds files that elpgv did not write; move it, or name a --work-dir")
     created = [path for path in (folder.parent, folder) if not path.exists()]
     for path in created:
         private_folder(path)
+    (folder / _OURS).touch(mode=0o600)
     try:
         yield folder
     except InputError:

@@ -32,7 +32,7 @@ from elpgv_dist.workflows.options import Options
 from elpgv_dist.workflows.outcomes import Outcome
 from elpgv_dist.workflows.partitions import Partition, partitions_of
 from elpgv_dist.workflows.planner import Job, Plan
-from elpgv_dist.workflows.session import Resources, Session, full_disk_explained, open_session
+from elpgv_dist.workflows.session import WORK_FOLDER, Resources, Session, full_disk_explained, open_session
 from elpgv_dist.workflows.training import Training, train
 
 logger = logging.getLogger(__name__)
@@ -104,15 +104,15 @@ def run_study(
         return result
 
 
-def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", **options: Any) -> Plan:
+def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", out: PathLike | None = None, **options: Any) -> Plan:
     """Say how a run would go, with its memory, disk and estimated time, without starting it or its cluster.
 
     No genotype is read from a store, a bed or a pgen file. Other formats state no size, and are read once to find it.
 
     Parameters
     ----------
-    genotypes, phenotypes, **options
-        As for `fit` or `cross_validate`, without `out`.
+    genotypes, phenotypes, out, **options
+        As for `fit` or `cross_validate`. Nothing is written in `out`, but its disk is checked for space.
     command
         "fit" or "cv".
 
@@ -127,7 +127,8 @@ def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", **options: An
     with open_session(Resources(work_dir=resources.work_dir) if capacity else resources) as session:
         cores, memory = capacity or (session.runner.cores, session.runner.memory)
         job = _read_inputs(genotypes, phenotypes, chosen, session).job
-        return job.feasible_plan(cores, memory, Path(resources.work_dir or "."))
+        work_dir = session.work_dir if out is None or resources.work_dir else Path(out).absolute() / WORK_FOLDER
+        return job.feasible_plan(cores, memory, work_dir)
 
 
 def _cluster_capacity(resources: Resources) -> tuple[int, int]:

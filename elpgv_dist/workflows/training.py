@@ -48,7 +48,7 @@ def train(problem: Problem, partitions: Sequence[Partition], layout: Layout, opt
     blends = fit_blends(evidence, additive, options, problem.workspace.runner)
     doubts = _unconverged(layout, estimates)
     for doubt in doubts:
-        warnings.warn(doubt, ConvergenceWarning, stacklevel=4)
+        warnings.warn(doubt, ConvergenceWarning, stacklevel=5)
     return Training(evidence, blends, doubts)
 
 

@@ -88,3 +88,17 @@ def test_without_out_nothing_is_left_on_disk(herd, tmp_path, monkeypatch):
     ed.fit(ArraySource(calls, herd.ids), herd.table, traits=["fat"], methods=["gblup"])
     assert not list(tmp_path.iterdir())
     assert sorted(herd.bed.parent.iterdir()) == before
+
+
+def test_a_strangers_work_folder_is_left_alone(herd, tmp_path):
+    (tmp_path / ".work").mkdir()
+    (tmp_path / ".work/notes.txt").write_text("mine")
+    with pytest.raises(ed.InputError, match="did not write"):
+        ed.fit(herd.bed, herd.table, out=tmp_path, **OPTIONS)
+    assert [path.name for path in tmp_path.rglob("*")] == [".work", "notes.txt"]
+
+
+def test_workers_that_cannot_see_the_temporary_folder_are_explained(herd, monkeypatch):
+    monkeypatch.setattr("elpgv_dist.cluster.opening._appears", lambda path: False)
+    with pytest.raises(ed.RunError, match=r"not visible.*work_dir="):
+        ed.fit(herd.bed, herd.table, **OPTIONS)

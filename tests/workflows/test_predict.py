@@ -10,6 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import elpgv_dist as ed
+from elpgv_dist.genotypes.arrays import ArraySource
 from tests.workflows.herd import MARKERS, write_bed
 
 
@@ -34,6 +35,21 @@ def test_shuffled_markers_swapped_alleles_and_the_other_strand_change_nothing(he
     calls = np.where(swapped, 2 - herd.calls, herd.calls)
     bed = write_bed(tmp_path / "chip.bed", calls[:, order], herd.ids, markers.iloc[order])
     assert_close(fitted[0].predict(bed, covariate_file=herd.phenotypes), fitted[0].predictions)
+    assert np.allclose(ed.predict(fitted[1] / "model.zarr", bed)["gebv"], fitted[0].predictions["gebv"], atol=1e-5)
+
+
+@pytest.mark.parametrize("part", ["", "model.zarr"])
+def test_dosages_score_as_calls_do_and_samples_with_few_calls_are_counted(herd, fitted, part, monkeypatch):
+    monkeypatch.setattr("elpgv_dist.workflows.streaming._SAMPLES_A_TASK", 64)
+    monkeypatch.setattr("elpgv_dist.workflows.streaming._MARKERS_A_READ", 100)
+    monkeypatch.setattr("elpgv_dist.workflows.scoring._ROWS_A_TASK", 64)
+    variants = fitted[0].model.variants.drop(columns="mean")
+    dosages = np.delete(herd.calls, 3, axis=1).T * np.float32(1 - 1e-6)
+    dosages[:, 0] = np.nan
+    scored = ed.predict(fitted[1] / part, ArraySource(dosages.astype(np.float32), herd.ids, variants))
+    expected = fitted[0].predictions["gebv"].where(scored["sample"] != herd.ids[0], 0)
+    assert np.allclose(scored["gebv"], expected, atol=1e-4)
+    assert scored.attrs["samples_with_few_calls"] == 1
 
 
 def test_another_format_changes_nothing(herd, fitted, tmp_path, require):
@@ -70,6 +86,15 @@ def test_the_model_alone_gives_the_breeding_value_and_says_why_not_more(herd, fi
         assert np.allclose(scored["gebv"], fit.predictions["gebv"], atol=1e-5)
         assert scored[["ensemble", "rkhs", "gblup_reliability"]].isna().all(axis=None)
         assert "rkhs needs the training samples" in scored.attrs["notes"][0]
+
+
+def test_a_fit_with_no_additive_member_scores_but_has_nothing_to_export(herd, tmp_path):
+    fit = ed.fit(herd.bed, herd.table, traits=["fat"], methods=["rkhs"])
+    assert_close(fit.predict(herd.bed), fit.predictions)
+    assert fit.predictions["gebv"].isna().all()
+    assert fit.effects.sizes["methods"] == 0
+    with pytest.raises(ed.InputError, match="no additive method"):
+        fit.export(tmp_path / "weights.txt")
 
 
 def test_a_users_estimator_scores_until_it_is_saved(herd, tmp_path):
