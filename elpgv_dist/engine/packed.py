@@ -10,8 +10,10 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedReader
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +45,7 @@ def _runs(index: Rows, size: int, gap: int | None = None) -> Iterator[tuple[int,
     if gap is not None:
         cuts |= np.diff(index) > gap
     edges = [0, *(np.flatnonzero(cuts) + 1).tolist(), len(index)] if len(index) else []
-    for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+    for start, stop in pairwise(edges):
         yield int(index[start]) // size, slice(start, stop)
 
 
@@ -88,10 +90,10 @@ class Packed:
         """The file of the markers from `number * span`."""
         return self.folder / f"{number}.bin"
 
-    def _read_tile(self, file: BinaryIO, number: int, tile: int, first: int, out: NDArray[Any]) -> None:
+    def _read_tile(self, file: BufferedReader, number: int, tile: int, first: int, out: NDArray[Any]) -> None:
         height = stored_rows(min(self.span, self.n_markers - number * self.span), self.dosages)
         file.seek((tile * self.tile * height + first * out.shape[1]) * out.itemsize)
-        if file.readinto(out) != out.nbytes:  # type: ignore[attr-defined]
+        if file.readinto(out.data) != out.nbytes:
             raise RunError(f"{file.name} has been cut short; delete {self.folder} and run again")
 
     def _read(self, lines: Rows, rows: Rows | None) -> NDArray[Any]:

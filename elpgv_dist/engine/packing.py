@@ -53,7 +53,7 @@ def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> NDArray[Any]
         if dosages:
             out[done : done + len(values)] = values
         else:
-            codes.encode(np.require(values, np.int8, "CW"), out[done // GROUP :])
+            codes.encode(np.require(values, np.int8, ["C", "W"]), out[done // GROUP :])
         done += len(values)
     assert out is not None
     return out
@@ -81,8 +81,8 @@ def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict
         missing, digest = [], hashlib.sha256()
         with atomic(packed.file(number)) as draft, draft.open("wb") as file:
             for tile in _tiles((_strip(readers, n_markers, packed.dosages) for readers in strips), packed.tile):
-                file.write(tile)
-                digest.update(tile)
+                file.write(tile.data)
+                digest.update(tile.data)
                 complete = ~np.isnan(tile.sum(axis=1)) if packed.dosages else np.zeros(n_markers, bool)
                 block = kind(tile, np.zeros(n_markers), complete)
                 counts += block.counts()

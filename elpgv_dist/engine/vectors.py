@@ -13,14 +13,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 Lanes = tuple[bool, ...]
 Floats = NDArray[np.float32]
 Vec = Any  # a vector, which exists inside kernels only
+intrinsic: Callable[..., Any] = extending.intrinsic  # numba's annotation keeps the typing context as a parameter
 MOST_LANES = 32
 _CACHE_LINE = 64
 _ELEMENTS = {types.float32: ir.FloatType(), types.uint32: ir.IntType(32), types.boolean: ir.IntType(1)}

@@ -133,7 +133,7 @@ class Sharded:
             for start in range(0, size, STRIP):
                 height = min(STRIP, size - start)
                 strip = self._buffer[: height * (start + height)]
-                file.readinto(strip)
+                file.readinto(strip.data)
                 yield strip[: height * start].reshape(height, start), strip[height * start :].reshape(height, height)
 
     def sweep(self, residuals: Floats, state: Mixture, stream: Stream) -> None:

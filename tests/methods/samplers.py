@@ -1,0 +1,38 @@
+"""Small problems for the samplers' tests."""
+
+import numpy as np
+
+from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.engine.packing import pack
+from elpgv_dist.engine.workspace import Workspace
+from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.methods.protocol import Column, Problem
+from elpgv_dist.phenotypes.records import Design, Trait
+
+TOO_LITTLE_FOR_A_BATCH = 50_000
+
+
+def random_calls(markers, samples, seed=0, missing=0.0):
+    random = np.random.default_rng(seed)
+    calls = random.binomial(2, random.uniform(0.1, 0.9, (markers, 1)), (markers, samples)).astype(np.int8)
+    calls[(random.random(calls.shape) < missing) & (np.arange(markers) % 8 < 4)[:, None]] = -1
+    return calls
+
+
+def problem_of(calls, folder, design=None, runner=None, memory=10**9):
+    runner = runner or ThreadRunner()
+    genotypes = pack(ArraySource(calls), folder / "packed", runner)
+    design = design or Design.plain(calls.shape[1])
+    return Problem(genotypes, design, Workspace(runner, folder, memory), None, None)
+
+
+def column_of(problem, y, seed=0, binary=False):
+    rows = np.arange(problem.genotypes.n_samples)
+    return Column(Trait("y", y, binary), ~np.isnan(y), rows, seed, keep=True)
+
+
+def polygenic(problem, seed=0, held_out=0.2):
+    random, z = np.random.default_rng(seed), problem.genotypes.load().decode()
+    genetic = random.normal(size=len(z)) @ z
+    y = 3 + genetic / genetic.std() + random.normal(size=len(genetic))
+    return np.where(random.random(len(y)) < held_out, np.nan, y)
