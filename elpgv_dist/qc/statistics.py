@@ -55,7 +55,9 @@ def marker_statistics(packed: Packed, rows: NDArray[np.int64], workspace: Worksp
         counts, means, variances = (np.concatenate(part) for part in zip(*parts, strict=True))
     counts = counts.astype(np.int64)
     if packed.dosages:
-        return MarkerStatistics(counts, means.astype(np.float64) / packed.ploidy, variances > _LEAST_VARIANCE)
+        # An array may hold any real values, such as standardised markers.
+        frequency = np.clip(means.astype(np.float64) / packed.ploidy, 0, 1)
+        return MarkerStatistics(counts, frequency, variances > _LEAST_VARIANCE)
     alleles = np.maximum(counts[:, :3].sum(axis=1), 1) * packed.ploidy
     return MarkerStatistics(counts, (counts[:, 1] + 2 * counts[:, 2]) / alleles, (counts[:, :3] > 0).sum(axis=1) > 1)
 
