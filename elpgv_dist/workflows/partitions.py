@@ -19,7 +19,7 @@ from elpgv_dist.workflows.options import Options
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
 
-_FEWEST_TRAINING_SAMPLES = 5
+FEWEST_TRAINING_SAMPLES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +84,10 @@ def sample_means(design: Design, values: NDArray[np.float64], records: Mask) -> 
 
 
 def _check_size(trait: Trait, samples: int) -> None:
-    if samples < _FEWEST_TRAINING_SAMPLES:
+    if samples < FEWEST_TRAINING_SAMPLES:
         raise InputError(
             f"only {samples} genotyped sample(s) are left to train {trait.name!r} on, and at least "
-            f"{_FEWEST_TRAINING_SAMPLES} are needed; check the IDs, the filters and the share that is held out"
+            f"{FEWEST_TRAINING_SAMPLES} are needed; check the IDs, the filters and the share that is held out"
         )
 
 
