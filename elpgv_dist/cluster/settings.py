@@ -88,7 +88,7 @@ def _read_entries(path: Path) -> dict[str, Any]:
     if repeated := [key for key, count in keys.items() if count > 1]:
         raise InputError(f"{repeated[0]!r} is given twice; keep one")
     return {
-        _key(key): texts[key] if _key(key) in (*_TEXTS, *_LISTS) else value
+        _key(key): texts[key] if _key(key) in (*_TEXTS, *_LISTS, *_COUNTS) else value
         for key, value in typed.items()
         if value is not None
     }
@@ -150,8 +150,10 @@ def _refuse_unknown(entries: Mapping[str, Any], known: set[str]) -> None:
 
 
 def _checked(key: str, value: Any) -> Any:
-    if key in _COUNTS and (type(value) is not int or value < 1):
-        raise InputError(f"{key!r} must be a whole number from 1 up, not {value!r}")
+    if key in _COUNTS:
+        if not str(value).isdecimal() or int(value) < 1:
+            raise InputError(f"{key!r} must be a whole number from 1 up, not {value!r}")
+        return int(value)
     if key in _LISTS:
         value = value.splitlines() if isinstance(value, str) else value
         if not isinstance(value, list) or not all(isinstance(line, str) for line in value):

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -58,13 +57,6 @@ class Slurm:
 
     def jobs(self, *filters):
         return self.run("squeue", "--noheader", "--format=%i", *filters).split()
-
-    def worker_logs(self):
-        logs = []
-        for log in self.folder.glob(".cache/elpgv_dist/*/*.log"):
-            with suppress(FileNotFoundError):
-                logs.append(log.read_text())
-        return logs
 
     def assert_nothing_left(self):
         assert self.jobs("--states=PENDING,RUNNING") == []
