@@ -40,7 +40,8 @@ def score(
     effects = np.column_stack([np.empty((len(means), 0), np.float32), *additive.values()])
     if others:
         packed = _aligned(source, match, means, session)
-        scorers = [partial(packed.multiply, effects), *(partial(each.score, packed) for each in others.values())]
+        scorers: list[Callable[..., NDArray[Any]]] = [partial(packed.multiply, effects)]
+        scorers += [partial(each.score, packed) for each in others.values()]
         workspace = session.workspace(fingerprint(key, packed.digest), lambda _: 0)
         values, called = _in_pieces(scorers, packed.n_samples, workspace), packed.n_markers - packed.sample_missing
     else:

@@ -62,7 +62,7 @@ def _score_samples(
     for done, (span, read) in enumerate(reads):
         progress.report(done / len(reads))
         own = slice(*np.searchsorted(weights.markers, [span.start, span.stop]))
-        calls, sums = np.require(read(), requirements="CW"), np.zeros(total.shape, np.float32)
+        calls, sums = np.require(read(), requirements=["C", "W"]), np.zeros(total.shape, np.float32)
         _add_scores(calls, weights.markers[own] - span.start, weights.means[own], weights.effects[own], sums)
         total += sums
     return total

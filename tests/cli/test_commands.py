@@ -1,6 +1,7 @@
 """Each command, run as a user would."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,3 +62,9 @@ def test_simulated_files_go_into_cv_and_its_predictions_into_combine(herd, elpgv
     pd.read_csv("cv/out_of_fold.csv")[["sample", "phenotype_adjusted", "gblup", "ct"]].to_csv("mine.csv", index=False)
     elpgv("combine mine.csv mine.csv --trait phenotype_adjusted --ensemble-rule out-of-fold --out both")
     assert list(pd.read_csv("both/weights.csv")["method"]) == ["gblup", "ct"]
+
+
+def test_the_demo_predicts_its_hidden_candidates(herd, elpgv):
+    printed = elpgv("demo --out demo").stdout
+    assert float(re.search(r"120 candidates that have no phenotype:\nensemble (\S+),", printed)[1]) > 0.6
+    assert elpgv("demo --out demo").stdout == printed

@@ -1,4 +1,4 @@
-"""A real process is stopped in the middle of its chains."""
+"""A real process is stopped between GBLUP and the samplers."""
 
 import signal
 import subprocess
