@@ -1,4 +1,4 @@
-"""A real process is stopped between GBLUP and the samplers."""
+"""A real process is stopped in the middle of its chains."""
 
 import signal
 import subprocess
@@ -8,19 +8,28 @@ from pathlib import Path
 
 import pytest
 
+from elpgv_dist.engine.workspace import load_checkpoint
+from elpgv_dist.methods.bayes import chains
+
 FIT = "fit herd.bed traits.csv --trait fat --methods gblup,bayesb --workers 1 --iterations 3000"
-# Waits for a signal when GBLUP is done and the samplers are about to start.
+# Waits for a signal once GBLUP is done and the chains have saved a state of their own, some sweeps in.
 PAUSING = """
 import pathlib, signal, time
 from elpgv_dist.cli import main
-from elpgv_dist.methods.bayes import Sampler
+from elpgv_dist.cluster import progress
+from elpgv_dist.methods.bayes import chains
 
-def pause(*arguments):
-    pathlib.Path("paused").touch()
-    time.sleep(600)
+def save_and_pause(path, state, save=chains.save_checkpoint):
+    save(path, state)
+    if state[0]:
+        pathlib.Path("paused").touch()
+        for _ in range(6000):
+            progress.report(0.5)
+            time.sleep(0.1)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-Sampler.fit = pause
+chains._LEAST_SECONDS_BETWEEN_SAVES = chains._WORK_PER_SAVE = 0
+chains.save_checkpoint = save_and_pause
 main()
 """
 
@@ -38,18 +47,21 @@ def paused(herd):
             process.kill()
 
 
-def test_a_killed_run_resumes_to_the_same_result_without_redoing_its_work(paused, elpgv):
+def test_a_killed_run_resumes_to_the_same_result_without_redoing_its_work(paused, elpgv, monkeypatch):
     assert "in use by another run" in elpgv(f"{FIT} --out run --overwrite", status=1).stderr
     paused.kill()
     paused.wait()
     assert not Path("run/summary.json").exists()
     assert not Path("run/predictions.csv").exists()
     finished = {path: path.stat().st_mtime_ns for path in Path("run/.work").rglob("*") if path.suffix == ".pickle"}
-    assert finished
     assert "other inputs or options" in elpgv(f"{FIT} --seed 2 --out run", status=1).stderr
     # Naming the work folder keeps it, so that the checkpoints can be looked at afterwards.
+    restored = []
+    monkeypatch.setattr(chains, "load_checkpoint", lambda path: restored.append(path) or load_checkpoint(path))
     elpgv(f"{FIT} --out run --work-dir run/.work")
-    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    (state,) = restored
+    del finished[state.relative_to(Path.cwd())]
+    assert finished == {path: path.stat().st_mtime_ns for path in finished} != {}
     elpgv(f"{FIT} --out unbroken")
     assert Path("run/predictions.csv").read_bytes() == Path("unbroken/predictions.csv").read_bytes()
 
