@@ -1,20 +1,18 @@
 """Time quality control, pruning and clumping beside PLINK, at the usual size and at ten times it, on one core.
 
-Run as `python benchmarks/qc.py`; it needs plink2, plink1.9 and GNU time. Commands are timed whole, with start-up
+Run as `python -m benchmarks.qc`; it needs plink2, plink1.9 and GNU time. Commands are timed whole, with start-up
 and writing. The steps that `fit` and `cv` run on genotypes already packed are also timed alone.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from bed_reader import create_bed
 
+from benchmarks.harness import ELPGV, measure, print_header, print_row, warm_seconds
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
@@ -42,23 +40,26 @@ def simulate(path, n_samples, n_markers):
 
 
 def command(line, folder):
-    """The seconds and peak megabytes of a command. GNU time's own peak, unlike this process's, is not inherited."""
+    """The seconds and peak megabytes of a command."""
     words = line.split()
-    words = [sys.executable, "-m", "elpgv_dist.cli", *words[1:]] if words[0] == "elpgv" else words
-    subprocess.run(["time", "-f", "%e %M", "-o", "usage", *words], cwd=folder, check=True, capture_output=True)
-    seconds, kilobytes = (folder / "usage").read_text().split()
-    return float(seconds), int(kilobytes) / 1000
+    return measure([*ELPGV, *words[1:]] if words[0] == "elpgv" else words, folder)[:2]
 
 
 def step(call):
-    """The seconds of a call, once its kernels are loaded."""
-    call()
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start, np.nan
+    """The seconds of a call, which has no peak memory of its own."""
+    return warm_seconds(call), None
 
 
-def measure(folder):
+def clumping_seconds(packed, variants, path):
+    """Time the clumping of some random markers, and write their ranking for PLINK."""
+    order = np.random.default_rng(1).permutation(packed.n_markers)[:CLUMPED]
+    ranking = pd.DataFrame({"SNP": variants["id"].to_numpy()[order], "P": np.linspace(1e-9, 1e-5, len(order))})
+    ranking.to_csv(path, sep=" ", index=False)
+    where = np.arange(packed.n_samples), variants["contig"].factorize()[0], variants["position"].to_numpy()
+    return warm_seconds(lambda: clump(packed, order, *where, 0.1))
+
+
+def jobs(folder):
     """Yield a job's name, then our seconds and megabytes, then PLINK's."""
     ours = "elpgv qc in.bed --workers 1 --out out.zarr --overwrite"
     ours += "".join(f" --{name.replace('_', '-')} {value}" for name, value in FILTERS.items())
@@ -80,12 +81,9 @@ def measure(folder):
         yield "filters alone", *step(checked), *command(f"{PLINK} --write-snplist", folder)
         yield "pruning alone", *step(lambda: checked(ld_prune=0.5)), *plink_pruning
 
-        order = np.random.default_rng(1).permutation(packed.n_markers)[:CLUMPED]
-        ranking = pd.DataFrame({"SNP": variants["id"].to_numpy()[order], "P": np.linspace(1e-9, 1e-5, len(order))})
-        ranking.to_csv(folder / "ranking", sep=" ", index=False)
-        where = np.arange(packed.n_samples), variants["contig"].factorize()[0], variants["position"].to_numpy()
+        seconds = clumping_seconds(packed, variants, folder / "ranking")
         theirs = command("plink1.9 --bfile in --threads 1 --clump ranking --clump-r2 0.1", folder)
-        yield "clumping alone", *step(lambda: clump(packed, order, *where, 0.1)), *theirs
+        yield "clumping alone", seconds, None, *theirs
 
 
 def main():
@@ -96,10 +94,10 @@ def main():
     for n_samples, n_markers in (size.samples, size.markers), (10 * size.samples, size.markers):
         with tempfile.TemporaryDirectory() as folder:
             simulate(Path(folder) / "in.bed", n_samples, n_markers)
-            table = pd.DataFrame(measure(Path(folder)), columns=["job", "seconds", "MB", "PLINK seconds", "PLINK MB"])
-        table["PLINK / ours"] = table["PLINK seconds"] / table["seconds"]
-        print(f"\n{n_samples:,} samples x {n_markers:,} markers")
-        print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
+            title = f"{n_samples:,} samples x {n_markers:,} markers"
+            print_header("Job", "Seconds", "MB", "PLINK's seconds", "PLINK's MB", "Its time / ours", title=title)
+            for job, seconds, peak, theirs, their_peak in jobs(Path(folder)):
+                print_row(job, seconds, peak, theirs, their_peak, theirs / seconds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time each genotype reader beside PLINK 2 and bio2zarr, on one core, at a usual size and at ten times it.
 
-    python benchmarks/readers.py [--samples 5000] [--markers 4000] [--scales 1 10] [--formats bed vcf.gz]
+    python -m benchmarks.readers [--samples 5000] [--markers 4000] [--scales 1 10] [--formats bed vcf.gz]
 
 Every figure is that of a whole command. `read` opens the file and reads all its calls, as `fit` does; its peer is
 `plink2 --make-pgen`. `convert` writes a VCF Zarr store; its peer is bio2zarr with its defaults. Needs plink2 and
@@ -8,12 +8,11 @@ bcftools on the path, and bio2zarr.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.harness import ELPGV, measure, print_header, print_row
 
 READ = """
 import sys, tempfile
@@ -45,21 +44,6 @@ FORMATS = {
 BIO2ZARR = {"bed": ["plink2zarr", "convert", "in"], "vcf.gz": ["vcf2zarr", "convert", "in.vcf.gz"]}
 
 
-def measure(command, folder):
-    """Seconds on the clock and peak megabytes of one command."""
-    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{command} failed:\n{log.read().decode()[-2000:]}")
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def write_hapmap(folder):
     """The exported traw file as HapMap."""
     with (folder / "in.traw").open() as source, (folder / "in.hmp.txt").open("w") as out:
@@ -88,14 +72,7 @@ def comparisons(form):
     plink = imports and [*PLINK, *imports, "--make-pgen", "--out", "peer"]
     yield "read", [sys.executable, "-c", READ, f"in.{form}"], "PLINK 2", plink
     if form in BIO2ZARR:
-        ours = [
-            Path(sys.executable).with_name("elpgv"),
-            "convert",
-            f"in.{form}",
-            "--out",
-            f"{form}.zarr",
-            "--workers=1",
-        ]
+        ours = [*ELPGV, "convert", f"in.{form}", "--out", f"{form}.zarr", "--workers=1"]
         yield "convert", ours, "bio2zarr", [sys.executable, "-m", "bio2zarr", *BIO2ZARR[form], f"{form}.vcz"]
 
 
@@ -110,12 +87,11 @@ def run(samples, markers, formats, folder):
     for form in formats:
         export(form, folder)
         for job, ours, peer, theirs in comparisons(form):
-            seconds, peak = measure(ours, folder)
-            beside = "| | | |"
+            own, beside = measure(ours, folder), [None] * 4
             if theirs:
-                peer_seconds, peer_peak = measure(theirs, folder)
-                beside = f"{peer} | {peer_seconds:.2f} | {peer_peak:.0f} | {peer_seconds / seconds:.2f} |"
-            print(f"| {samples:,} x {markers:,} | {form} | {job} | {seconds:.2f} | {peak:.0f} | {beside}", flush=True)
+                other = measure(theirs, folder)
+                beside = [peer, other.seconds, other.megabytes, other.seconds / own.seconds]
+            print_row(f"{samples:,} x {markers:,}", form, job, own.seconds, own.megabytes, *beside)
 
 
 def main():
@@ -125,12 +101,8 @@ def main():
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10], help="multiples of the number of markers")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
     options = parser.parse_args()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    print(
-        "| Samples x markers | Format | Job | Seconds | Peak MB | Peer | Its seconds | Its peak MB | Its time / ours |"
-    )
-    print("|---" * 9 + "|")
+    peer_columns = ("Peer", "Its seconds", "Its peak MB", "Its time / ours")
+    print_header("Samples x markers", "Format", "Job", "Seconds", "Peak MB", *peer_columns)
     for scale in options.scales:
         with tempfile.TemporaryDirectory() as folder:
             run(options.samples, options.markers * scale, options.formats, Path(folder))

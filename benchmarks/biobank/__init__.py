@@ -1,0 +1,1 @@
+"""Runs on data that is larger than the workers' memory."""

@@ -1,0 +1,1 @@
+"""elpgv beside its peers, on the same data and the same core."""
