@@ -63,21 +63,27 @@ def _score_samples(
         progress.report(done / len(reads))
         own = slice(*np.searchsorted(weights.markers, [span.start, span.stop]))
         calls, sums = np.require(read(), requirements=["C", "W"]), np.zeros(total.shape, np.float32)
-        _add_scores(calls, weights.markers[own] - span.start, weights.means[own], weights.effects[own], sums)
+        lowest = np.float32(-np.inf if calls.dtype.kind == "f" else 0)  # an array's dosages may be negative
+        _add_scores(calls, lowest, weights.markers[own] - span.start, weights.means[own], weights.effects[own], sums)
         total += sums
     return total
 
 
 @kernel
 def _add_scores(
-    calls: NDArray[Any], lines: NDArray[np.int64], means: NDArray[Any], effects: NDArray[Any], sums: NDArray[Any]
+    calls: NDArray[Any],
+    lowest: np.float32,
+    lines: NDArray[np.int64],
+    means: NDArray[Any],
+    effects: NDArray[Any],
+    sums: NDArray[Any],
 ) -> None:
     """Add centred calls times effects to the rows of `sums`, and count the calls in its last row."""
     centred, counts = np.empty(calls.shape[1], np.float32), sums[-1]
     for marker in range(len(lines)):
         line, mean = calls[lines[marker]], means[marker]
         for sample in range(len(line)):
-            called = line[sample] >= 0  # false for -1 and for NaN
+            called = np.float32(line[sample]) >= lowest  # false for a hard call of -1, and for NaN
             centred[sample] = np.float32(line[sample]) - mean if called else np.float32(0)
             counts[sample] += np.float32(called)
         for column in range(effects.shape[1]):
