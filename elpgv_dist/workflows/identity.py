@@ -7,6 +7,7 @@ import os
 import platform
 import secrets
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -48,13 +49,18 @@ def input_paths(genotypes: Any, options: Mapping[str, Any] | None = None) -> lis
     return [Path(value).expanduser() for value in values if _is_path(value)]
 
 
+@cache
+def _library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
 def recipe(command: str, run: str, genotypes: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """What a summary says of how its results were made."""
     versions = {"elpgv_dist": __version__, "python": platform.python_version()}
     return {
         "command": command,
         "run": run,
-        "versions": versions | {name: version(name) for name in _LIBRARIES},
+        "versions": versions | _library_versions(),
         "options": {"genotypes": [str(path) for path in input_paths(genotypes)] or type(genotypes).__name__}
         | {name: _described(name, value) for name, value in options.items()},
     }
