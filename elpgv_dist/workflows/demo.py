@@ -10,6 +10,7 @@ import pandas as pd
 
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.files import PathLike, private_folder
+from elpgv_dist.report.showing import REPORT
 from elpgv_dist.workflows.fit import fit
 from elpgv_dist.workflows.options import DEFAULT_SEED
 from elpgv_dist.workflows.outcomes import Fit
@@ -27,6 +28,7 @@ class Demo:
 
     fit: Fit
     candidates: pd.DataFrame
+    report: Path
 
     def __repr__(self) -> str:
         truth = self.candidates["true_value"]
@@ -41,6 +43,7 @@ class Demo:
                 ", ".join(f"{name} {r:.2f}" for name, r in accuracy.items()),
                 f"\nThe best {_SHOWN} candidates:",
                 best.to_string(index=False, float_format="{:.2f}".format),
+                f"\nOpen the report in a browser: {self.report}",
             ]
         )
 
@@ -58,4 +61,4 @@ def demo(
     result = fit(simulated.genotypes, known, traits=[trait], seed=seed, out=out, overwrite=overwrite, **resources)
     candidates = result.predictions[~result.predictions["in_training"]]
     candidates = candidates.merge(simulated.true_values.rename(columns={trait: "true_value"}), on="sample")
-    return Demo(result, candidates.sort_values("ensemble", ascending=False))
+    return Demo(result, candidates.sort_values("ensemble", ascending=False), Path(out) / REPORT)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike
+from elpgv_dist.report.showing import REPORT, Shown
 from elpgv_dist.results.folder import SUMMARY, OutputFolder, output_folder, plain
 from elpgv_dist.results.model import MODEL, TRAINING, TrainedModel, read_model, write_model
 from elpgv_dist.results.stores import check_version, damage_explained
@@ -29,10 +30,9 @@ _TEXT_COLUMNS = ("sample", "trait", "split", "method")
 
 
 @dataclass(eq=False, repr=False)
-class Outcome(ABC):
+class Outcome(Shown, ABC):
     """Tables, each saved as the CSV file of its name, and a `summary` of plain values."""
 
-    TABLES: ClassVar[tuple[str, ...]]
     summary: dict[str, Any]
 
     def __post_init__(self) -> None:
@@ -41,7 +41,7 @@ class Outcome(ABC):
     @classmethod
     def files(cls) -> list[str]:
         """What `save` writes, apart from the summary."""
-        return [f"{name}.csv" for name in cls.TABLES]
+        return [REPORT, *(f"{name}.csv" for name in cls.TABLES)]
 
     def save(self, out: PathLike, *, overwrite: bool = False) -> None:
         """Write the same folder as the command line does. Another run's results are replaced only with `overwrite`."""
@@ -64,6 +64,7 @@ class Outcome(ABC):
     def _write(self, folder: Path) -> None:
         for name in self.TABLES:
             write_table(getattr(self, name), folder / f"{name}.csv")
+        self._write_report(folder)
 
     @classmethod
     def _read_stores(cls, folder: Path) -> dict[str, Any]:

@@ -1,0 +1,86 @@
+"""The plots of a run, for the page and for Python alike. Each raises InputError if the run has nothing to draw."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.report import charts
+from elpgv_dist.report.charts import Row, Values
+from elpgv_dist.report.genome import Genome
+from elpgv_dist.report.run import Run, TraitRun
+from elpgv_dist.report.svg import Plot
+
+_NO_PARTS = np.empty(0)
+_GROUPS, _SMALLEST_GROUP = 10, 20
+_CORRELATION = "Correlation with phenotypes (r)"
+
+
+def accuracy(trait: TraitRun) -> Plot:
+    """Each method's held-out correlation, with that of each split."""
+    _check_held_out(trait)
+    splits = {} if trait.run.is_fit else _by_method(trait.held_out("metrics"), "r")
+    rows = [
+        Row(method, score.r, splits.get(method, _NO_PARTS), method == trait.run.lead)
+        for method, score in trait.scores.items()
+    ]
+    rows.sort(key=lambda row: -row.value)
+    return charts.dot_rows(rows, _CORRELATION).plot(f"{trait.name}: accuracy by method")
+
+
+def accuracy_over_traits(run: Run) -> Plot:
+    """Each method's held-out correlation averaged over the traits, with that of each trait."""
+    table = {name: np.array([trait.scores[name].r for trait in run.traits]) for name in run.traits[0].scores}
+    rows = [Row(method, values.mean(), values, method == run.lead) for method, values in table.items()]
+    rows.sort(key=lambda row: -row.value)
+    return charts.dot_rows(rows, _CORRELATION).plot("Accuracy by method, over the traits")
+
+
+def weights(trait: TraitRun) -> Plot:
+    """Each method's weight in the ensemble, with that of each split."""
+    splits = {} if trait.run.is_fit else _by_method(trait.run.rows("weights", trait.name), "weight")
+    rows = [Row(name, 100 * mean, 100 * splits.get(name, _NO_PARTS)) for name, mean in trait.facts["weights"].items()]
+    rows.sort(key=lambda row: -row.value)
+    return charts.bar_rows(rows, "Weight in the ensemble (%)").plot(f"{trait.name}: weights")
+
+
+def predictions(trait: TraitRun) -> Plot:
+    """Observed against predicted, out of fold. A binary trait shows only groups, so that nobody can be picked out."""
+    _check_held_out(trait)
+    columns = ["probability", "case"] if trait.binary else ["prediction", "phenotype_adjusted"]
+    points = trait.held_out()[columns].to_numpy(np.float64)
+    means = _group_means(points, min(_GROUPS, trait.tested // _SMALLEST_GROUP))
+    if trait.binary:
+        same_scale = not trait.run.summary["options"].get("prevalence")
+        canvas = charts.scatter(points[:0], means, ("Predicted probability", "Share of cases"), diagonal=same_scale)
+    else:
+        canvas = charts.scatter(points, means, ("Predicted", "Observed, adjusted"), diagonal=True)
+    return canvas.plot(f"{trait.name}: observed against predicted")
+
+
+def effects(trait: TraitRun, genome: Genome, width: int = charts.WIDE) -> Plot:
+    """Each marker's effect on the breeding value, along the genome."""
+    if trait.effects is None:
+        raise InputError("no method of this fit is additive, so it has no marker effects; add gblup to the methods")
+    labels = (genome.label, "Effect of the counted allele")
+    canvas = charts.spikes(genome.places, trait.effects, genome.chromosomes, genome.names, labels, width)
+    return canvas.plot(f"{trait.name}: marker effects")
+
+
+def _check_held_out(trait: TraitRun) -> None:
+    if not trait.scores:
+        raise InputError("this fit held no samples out, so it has no accuracy to plot; use cross_validate")
+
+
+def _by_method(table: pd.DataFrame, column: str) -> dict[str, Values]:
+    """Each method's values over the splits, if there are several."""
+    values = table[column].to_numpy(np.float64)
+    return {method: values[at] for method, at in table.groupby("method").indices.items() if len(at) > 1}
+
+
+def _group_means(points: Values, groups: int) -> Values:
+    """The means of groups of equal size, from the lowest x to the highest."""
+    points = points[np.isfinite(points).all(axis=1)]
+    parts = np.array_split(points[np.argsort(points[:, 0])], max(groups, 1))
+    return np.array([part.mean(axis=0) for part in parts if len(part)]).reshape(-1, 2)

@@ -1,0 +1,224 @@
+"""The answer in plain words: how accurate, which methods count, whether the ensemble is better, what to distrust."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from statistics import median
+
+import numpy as np
+
+from elpgv_dist.evaluation.metrics import auc
+from elpgv_dist.report.run import COHORTS, Run, TraitRun
+
+SIGNIFICANT = 0.05
+BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "not tested"
+_MAIN_WEIGHT = 0.1
+_FEW_SAMPLES, _FEW_CASES = 100, 50
+_SOUND_SLOPES = (0.7, 1.4)
+
+
+def headline(trait: TraitRun) -> str:
+    """One sentence."""
+    if trait.no_signal:
+        return "These predictions can't be told from chance."
+    if not trait.scores:
+        return "The model is trained, but its accuracy was not measured."
+    r = trait.scores[trait.run.lead].r
+    about, who = "about " if trait.run.is_fit else "", COHORTS.get(trait.cohort or "", "held-out samples")
+    return f"Predictions correlate {about}{r:z.2f} with the phenotypes of {who}."
+
+
+def answers(trait: TraitRun) -> dict[str, str]:
+    """The reader's questions, and their answers."""
+    found = {"How accurate is it?": _accuracy(trait) + _heritability(trait), "Which methods count?": _members(trait)}
+    return found | ({"Is the ensemble better?": _advantage(trait)} if len(trait.run.methods) > 1 else {})
+
+
+def standing(trait: TraitRun) -> str:
+    """How the ensemble compares with its members by the corrected tests. To be better it must beat every one."""
+    if len(trait.run.methods) == 1 or not trait.scores or np.isnan(trait.scores[trait.best_method].p):
+        return UNTESTED
+    if _clearly(trait, +1):
+        return WORSE
+    return BETTER if len(_clearly(trait, -1)) == len(trait.run.methods) else UNCLEAR
+
+
+def doubts(trait: TraitRun) -> list[str]:
+    """What to distrust, worst first."""
+    facts, found = trait.facts, []
+    if trait.no_signal:
+        found.append("Don't select or rank on these predictions. More samples, or better records, may reveal a signal.")
+    elif facts.get("splits_without_signal"):
+        found.append(
+            f"In {facts['splits_without_signal']} of {facts['splits']} splits no method beat chance in training."
+        )
+    if not trait.scores and facts["h2_se"] is not None and facts["h2"] < 2 * facts["h2_se"]:
+        found.append("The heritability is within two standard errors of zero, so there may be nothing to predict.")
+    if unstable := [name for name, each in facts["diagnostics"].items() if each.get("converged", 1) not in (1, None)]:
+        found.append(f"{listed(unstable)} ended before the estimates were stable; see Convergence.")
+    elif trait.run.summary["warnings"] and len(trait.run.traits) == 1:
+        found.append("Some fits of the inner folds ended before they were stable; see the warnings in summary.json.")
+    if facts["training_samples"] < _FEW_SAMPLES:
+        found.append(f"Only {facts['training_samples']:.0f} samples were trained on, so every figure is rough.")
+    if trait.binary and min(facts["cases"], facts["controls"]) < _FEW_CASES:
+        found.append(f"With {facts['cases']:,} cases and {facts['controls']:,} controls, every figure is rough.")
+    if facts.get("calibrated_out_of_fold") is False:
+        found.append("The probabilities rest on the liability model alone: they were not checked on held-out samples.")
+    return found + _doubts_of_accuracy(trait)
+
+
+def overall(run: Run) -> tuple[str, list[str]]:
+    """A headline and remarks for a run of several traits."""
+    count, measured = len(run.traits), [trait.scores[run.lead].r for trait in run.traits if trait.scores]
+    if not measured:
+        return f"Models for {count:,} traits are trained, but their accuracy was not measured.", [
+            "elpgv cv measures it."
+        ]
+    remarks = [f"Accuracy is the correlation with held-out phenotypes. Its median is {median(measured):z.2f}."]
+    if chance := sum(trait.no_signal for trait in run.traits):
+        remarks.append(f"For {chance:,} of them the predictions can't be told from chance: don't select on those.")
+    standings = [standing(trait) for trait in run.traits]
+    if run.is_fit:
+        remarks.append("These figures are slightly optimistic, as the weights were fitted to the same samples.")
+    elif set(standings) != {UNTESTED}:
+        better, worse = (standings.count(each) or "none" for each in (BETTER, WORSE))
+        remarks.append(
+            f"The ensemble is clearly better than every method for {better} of them, and clearly worse than some "
+            f"method for {worse} (corrected p below {SIGNIFICANT}, not adjusted for the number of traits)."
+        )
+    if run.summary["warnings"]:
+        remarks.append("Some fits ended before their estimates were stable; summary.json lists them under warnings.")
+    return f"Accuracy ranges from {min(measured):z.2f} to {max(measured):z.2f} over {count:,} traits.", remarks
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names as in a sentence.
+
+    >>> listed(["a"]), listed(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def p_value(p: float) -> str:
+    """A p to two digits, or three where two would round it onto the threshold."""
+    return "< 0.001" if p < 0.001 else f"{p:.{3 if round(p, 3) == SIGNIFICANT else 2}g}"
+
+
+def _accuracy(trait: TraitRun) -> str:
+    run = trait.run
+    if not trait.scores:
+        return "This fit held no samples out. Run elpgv cv with the same options to find out."
+    score, who = trait.scores[run.lead], "The ensemble" if run.lead == "ensemble" else run.lead
+    error = "" if np.isnan(score.se) else f" (standard error {score.se:.2f})"
+    if run.is_fit:
+        where = f"the inner folds of {trait.tested:,} training samples"
+    elif trait.cohort or trait.facts["splits"] == 1:
+        where = f"one test of {trait.tested:,} {COHORTS.get(trait.cohort or '', 'samples')}"
+    else:
+        where = (
+            f"{trait.facts['splits']:,} splits, each trained on about {trait.facts['training_samples']:,.0f} samples"
+        )
+    text = f"{who} reaches r = {score.r:z.2f}{error} in {where}."
+    for cohort, scores in list(trait.cohorts.items())[1:]:
+        text += f" For {COHORTS[cohort or '']}, which are usually easier, it is {scores[run.lead].r:z.2f}."
+    return text + (_discrimination(trait) if trait.binary else "")
+
+
+def _discrimination(trait: TraitRun) -> str:
+    if trait.run.is_fit:
+        area = auc(trait.held_out()["ensemble"], trait.held_out()["case"])
+    else:
+        area = _mean_metric(trait, "auc_genetic")
+    text = f" By genotype alone, a case outranks a control {area:.0%} of the time (the AUC; chance is 50%)."
+    return "" if np.isnan(area) else text
+
+
+def _heritability(trait: TraitRun) -> str:
+    facts = trait.facts
+    if facts["h2"] is None:
+        return ""
+    error = "" if facts["h2_se"] is None else f" (standard error {facts['h2_se']:.2f})"
+    text = f" The markers' heritability is {facts['h2']:.2f}{error}"
+    if not trait.binary:
+        return f"{text}. Phenotypes include noise, so even true genetic values would not reach r = 1."
+    liability = facts.get("h2_liability")
+    return f"{text} on the 0/1 scale" + ("." if liability is None else f", and {liability:.2f} on the liability scale.")
+
+
+def _members(trait: TraitRun) -> str:
+    weights, rule = trait.facts["weights"], trait.run.summary["ensemble_rule"]
+    if len(weights) == 1:
+        return f"Only {trait.run.lead} was asked for, so there is no ensemble."
+    if rule == "mean":
+        return f"{listed(weights)} count equally, as the mean rule asks."
+    if not trait.facts["signal"]:
+        return "No method beat chance, so they were given equal weights."
+    ranked = sorted(weights, key=weights.get, reverse=True)
+    main = [name for name in ranked if weights[name] >= _MAIN_WEIGHT] or ranked
+    mostly = "mostly " if sum(weights[name] for name in main) < 0.99 else ""
+    text = f"The weight goes {mostly}to {listed(f'{name} ({weights[name]:.0%})' for name in main)}."
+    if rule == "reference":
+        return (
+            f"{text} The reference rule follows the method that best fits the training data, which may be overfitted."
+        )
+    return f"{text} Methods that predict alike can trade weight, so a small weight doesn't mean a poor method."
+
+
+def _advantage(trait: TraitRun) -> str:
+    if not trait.scores:
+        return "A fit can't tell. elpgv cv tests it on held-out samples."
+    best, verdict = trait.best_method, standing(trait)
+    ours, theirs = trait.scores["ensemble"], trait.scores[best]
+    figures = f"The ensemble has r = {ours.r:z.3f}, and the best single method, {best}, has {theirs.r:z.3f}"
+    if trait.run.is_fit:
+        return f"A fit can't tell. {figures}, but the weights were fitted to these samples. elpgv cv tests it fairly."
+    if verdict == UNTESTED:
+        return f"One split can't tell. {figures}."
+    figures += f" (corrected p {'' if theirs.p < 0.001 else '= '}{p_value(theirs.p)})."
+    if verdict == WORSE:
+        return f"No: {listed(_clearly(trait, +1))} did clearly better. {figures}"
+    if verdict == BETTER:
+        return f"Yes, clearly better than every method. {figures}"
+    beaten = _clearly(trait, -1)
+    rest = f" The ensemble is clearly ahead only of {listed(beaten)}." if beaten else " The difference could be chance."
+    return f"Not clearly. {figures}{rest}"
+
+
+def _clearly(trait: TraitRun, sign: int) -> list[str]:
+    """The methods that are significantly above (+1) or below (-1) the ensemble."""
+    scores, ensemble = trait.scores, trait.scores["ensemble"].r
+    return [
+        name for name in trait.run.methods if scores[name].p < SIGNIFICANT and sign * (scores[name].r - ensemble) > 0
+    ]
+
+
+def _doubts_of_accuracy(trait: TraitRun) -> list[str]:
+    if not trait.scores or trait.no_signal:
+        return []
+    options, found = trait.run.summary["options"], []
+    if trait.run.is_fit:
+        found.append("The ensemble's accuracy is slightly optimistic: its weights were fitted to the same samples.")
+    elif not trait.binary:
+        slope = _mean_metric(trait, "slope")
+        if slope < _SOUND_SLOPES[0] or slope > _SOUND_SLOPES[1]:
+            spread = "overstate" if slope < 1 else "understate"
+            found.append(
+                f"Predictions {spread} the differences between held-out samples (slope {slope:z.2f}, ideally 1)."
+            )
+    if trait.cohort == "already_tested":
+        found.append(
+            "Every tested sample has training records too, so new samples will probably be predicted less well."
+        )
+    elif not any(options.get(name) for name in ("group", "relatives", "test_on", "splits")):
+        found.append(
+            "Samples were held out at random, so any relatives stayed in training. Expect less in other families or "
+            "populations; --group keeps families together."
+        )
+    return found
+
+
+def _mean_metric(trait: TraitRun, column: str) -> float:
+    metrics = trait.held_out("metrics")
+    return metrics.loc[metrics["method"] == trait.run.lead, column].mean()
