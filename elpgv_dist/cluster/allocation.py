@@ -71,10 +71,12 @@ def _meet(folder: Path, rank: int, tasks: int) -> int | None:
 
 def _worker_options(neighbours: int, reserved: int) -> list[str]:
     """This task's share of its node, less the bytes `reserved` for the driver."""
+    from elpgv_dist.cluster.queues import Slurm
+
     on_node = int(os.environ.get("SLURM_CPUS_ON_NODE", machine.available_cores()))
     cores = int(os.environ.get("SLURM_CPUS_PER_TASK", max(on_node // neighbours, 1)))
-    granted = int(os.environ.get("SLURM_MEM_PER_NODE", "0")) or int(os.environ.get("SLURM_MEM_PER_CPU", "0")) * on_node
-    memory = min(granted * 2**20 or sys.maxsize, machine.available_memory()) // neighbours - reserved
+    granted = Slurm.granted_memory(os.environ["SLURM_JOB_ID"], on_node)
+    memory = min(granted or sys.maxsize, machine.available_memory()) // neighbours - reserved
     interface = ["--interface", os.environ[INTERFACE_VARIABLE]] if INTERFACE_VARIABLE in os.environ else []
     machine.require_room(max(memory, 0), cores)
     return ["--nthreads", str(cores), "--memory-limit", str(memory), *interface]

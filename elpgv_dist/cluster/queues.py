@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from elpgv_dist.cluster.machine import parse_memory
 from elpgv_dist.errors import RunError
 
 COMMAND_SECONDS = 120
@@ -86,6 +87,14 @@ class Slurm(BatchQueue):
             for job, state, reason in rows
             if job in jobs and state != "COMPLETING"
         }
+
+    @staticmethod
+    def granted_memory(job: str, cores: int) -> int:
+        """A job's bytes on a node where it has `cores`, or 0 for all. A bare `srun` puts this in no variable."""
+        asked = re.search(r"MinMemory(Node|CPU)=([\d.]+)([MGT])", _call(["scontrol", "show", "job", job]).stdout)
+        if asked is None:
+            return 0
+        return parse_memory(f"{asked[2]}{asked[3]}iB") * (cores if asked[1] == "CPU" else 1)
 
 
 class PbsPro(BatchQueue):

@@ -104,5 +104,7 @@ def test_srun_makes_one_run_of_its_tasks(slurm, cv, local_cv):
     output = slurm.run("srun", "--ntasks=2", "--cpus-per-task=1", "--mem=4G", "elpgv", *cv, "--out", "cv")
     assert "Running on 2 of this step's 2 tasks" in output
     assert output.count("Plan for") == 1
+    # Half of 4 GiB, less the driver, Dask's reserve and the worker's own interpreter.
+    assert "on 2 core(s) with 1 GB each" in output
     assert_same("metrics.csv", slurm.folder / "cv", local_cv)
     slurm.assert_nothing_left()
