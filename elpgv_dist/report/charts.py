@@ -89,7 +89,7 @@ def spikes(
         canvas.lines(np.column_stack([at, y(low[at]), at, y(high[at])]).tolist(), colour, 1.4)
     free = 0.0
     for place, name in names.items():
-        half = len(_shortened(name)) * LETTER_WIDTH / 2 + 3
+        half = len(_shortened(name)) * LETTER_WIDTH / 2 + 5
         if x(place) - half >= free:
             canvas.text(min(x(place), width - half), y.start + 12, _shortened(name))
             free = x(place) + half

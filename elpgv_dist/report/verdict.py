@@ -72,7 +72,7 @@ def overall(run: Run) -> tuple[str, list[str]]:
     count, measured = len(run.traits), [trait.scores[run.lead].r for trait in run.traits if trait.scores]
     if not measured:
         return f"Models for {count:,} traits are trained, but their accuracy was not measured.", [
-            "elpgv cv measures it."
+            "Run elpgv cv to measure it."
         ]
     remarks = [f"Accuracy is the correlation with held-out phenotypes. Its median is {median(measured):z.2f}."]
     if chance := sum(trait.no_signal for trait in run.traits):
@@ -142,7 +142,8 @@ def _heritability(trait: TraitRun) -> str:
     error = "" if facts["h2_se"] is None else f" (standard error {facts['h2_se']:.2f})"
     text = f" The markers' heritability is {facts['h2']:.2f}{error}"
     if not trait.binary:
-        return f"{text}. Phenotypes include noise, so even true genetic values would not reach r = 1."
+        noise = " Phenotypes include noise, so even true genetic values would not reach r = 1."
+        return f"{text}.{noise if trait.scores and not trait.no_signal else ''}"
     liability = facts.get("h2_liability")
     return f"{text} on the 0/1 scale" + ("." if liability is None else f", and {liability:.2f} on the liability scale.")
 
@@ -168,12 +169,14 @@ def _members(trait: TraitRun) -> str:
 
 def _advantage(trait: TraitRun) -> str:
     if not trait.scores:
-        return "A fit can't tell. elpgv cv tests it on held-out samples."
+        return "A fit can't tell: run elpgv cv to test it on held-out samples."
     best, verdict = trait.best_method, standing(trait)
     ours, theirs = trait.scores["ensemble"], trait.scores[best]
     figures = f"The ensemble has r = {ours.r:z.3f}, and the best single method, {best}, has {theirs.r:z.3f}"
     if trait.run.is_fit:
-        return f"A fit can't tell. {figures}, but the weights were fitted to these samples. elpgv cv tests it fairly."
+        return (
+            f"A fit can't tell. {figures}, but the weights were fitted to these samples. Run elpgv cv for a fair test."
+        )
     if verdict == UNTESTED:
         return f"One split can't tell. {figures}."
     figures += f" (corrected p {'' if theirs.p < 0.001 else '= '}{p_value(theirs.p)})."

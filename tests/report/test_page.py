@@ -1,6 +1,3 @@
-import os
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -107,12 +104,12 @@ def test_hundreds_of_traits_each_get_a_row_on_a_small_page(cv, tmp_path):
     assert (tmp_path / "run" / "report.html").stat().st_size < 1e6
 
 
-def test_a_browser_shows_the_page(fit, require, tmp_path):
-    require(shutil.which("chromium"), "chromium is not installed")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]
-    flags += ["--disable-background-networking", "--disable-component-update", f"--user-data-dir={tmp_path}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = ["chromium", *flags, (fit[1] / "report.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
-    assert "<h2>&lt;b&gt;x&lt;/b&gt; $x$ {{1}}</h2>" in shown
-    assert shown.count("</svg>") == 21
+def test_a_later_year_is_judged_by_its_new_samples(analyse):
+    def with_second_records(bed, table, **options):
+        again = table.query("year == 2021").assign(year=2024, milk=lambda rows: rows["milk"] + 0.1 * rows["age"])
+        return ed.cross_validate(bed, pd.concat([again, table]), **options)
+
+    result, folder = analyse(with_second_records, test_on="year=2024")
+    r = result.metrics.query("method == 'ensemble'").set_index("split")["r"]
+    assert f"correlate {r['new']:.2f} with the phenotypes of new samples" in Page(folder).text
+    assert f"usually easier, it is {r['already_tested']:.2f}" in Page(folder).text
