@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -32,8 +33,17 @@ def reference(require):
 @pytest.fixture(scope="session")
 def client():
     """Two real worker processes. The client is not the default one: enter `client.as_current()` to use it."""
-    from distributed import Client, LocalCluster
+    from distributed import Client, Nanny, SpecCluster
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as connected:
+    from elpgv_dist.cluster.servers import QuietScheduler, QuietWorker
+
+    # LocalCluster's scheduler serves HTTP on port 8787 even without a dashboard.
+    scheduler = {"cls": QuietScheduler, "options": {"host": "127.0.0.1", "port": 0, "dashboard": False}}
+    options = {"host": "127.0.0.1", "nthreads": 1, "memory_limit": 0.5, "dashboard": False, "worker_class": QuietWorker}
+    workers = {number: {"cls": Nanny, "options": options} for number in range(2)}
+    with (
+        SpecCluster(workers, scheduler, silence_logs=logging.WARNING) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        connected.wait_for_workers(2)
         yield connected
