@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
 from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
 from elpgv_dist.methods.gblup import KernelFit, Spectrum, costs, fit_features, fit_kernel
+from elpgv_dist.methods.gblup.lapack import decompose
 from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.rkhs.kernel import Floats, Landmarks, Rows, band_rows
 from elpgv_dist.methods.samples import slices
@@ -136,7 +136,7 @@ class LowRank(Solver):
         return workspace.run(f"Fitting {self.name}", [partial(self._fit, response, rank) for response in responses])
 
     def _write_whitening(self) -> int:
-        values, vectors = linalg.eigh(self.landmarks().own_kernel(), overwrite_a=True, driver="evd")
+        values, vectors = decompose(self.landmarks().own_kernel())
         kept = values > _SMALLEST_EIGENVALUE
         save_checkpoint(self.folder / "whitening", vectors[:, kept] / np.sqrt(values[kept]))
         return int(kept.sum())
