@@ -16,10 +16,12 @@ MARGINS = ["Ensemble - best of the four", "Ensemble - best member", "gebv - gblu
 
 
 def pooled_slope(rows):
-    """The regression of held-out phenotypes on the ensemble, within splits."""
+    """The regression of held-out phenotypes on the ensemble, within splits. A liability has none."""
+    if "case" in rows:
+        return None
     values = rows[["ensemble", "phenotype_adjusted"]]
     x, y = (values - values.groupby(rows["split"]).transform("mean")).to_numpy().T
-    return x @ y / (x @ x)
+    return f"{x @ y / (x @ x):.2f}"
 
 
 def figures(r):
@@ -37,7 +39,7 @@ def run(name, options):
     table, title = mean_r(cv), f"{name}: held-out r, {options.folds} folds x {options.repeats}"
     print_header("Trait", "Samples", *table.columns, *MARGINS, "Pooled slope", title=title)
     for trait, rows in cv.out_of_fold.groupby("trait", sort=False):
-        print_row(trait, rows["sample"].nunique(), *figures(table.loc[trait]), f"{pooled_slope(rows):.2f}")
+        print_row(trait, rows["sample"].nunique(), *figures(table.loc[trait]), pooled_slope(rows))
     print_row("**mean**", None, *figures(table.mean()), None)
     weights = cv.weights.groupby("method")["weight"].mean()
     cells = [f"{weights[method]:.2f}" if method in weights else None for method in table.columns]

@@ -9,14 +9,14 @@ if (rest[1] == "BayesB") term <- c(term, probIn = 0.1, counts = 1e6)
 
 # With `verbose`, BGLR prints a rule after each sweep. Noting the time instead of printing leaves its set-up out.
 ticks <- numeric()
-note <- function(...) if (...length() == 1) ticks[length(ticks) + 1] <<- as.numeric(Sys.time())
+note <- function(...) if (startsWith(..1, "---")) ticks[length(ticks) + 1] <<- as.numeric(Sys.time())
 bglr <- BGLR::BGLR
-environment(bglr) <- list2env(list(cat = note), parent = asNamespace("BGLR"))
+environment(bglr) <- list2env(list(message = note), parent = asNamespace("BGLR"))
 
 set.seed(1)
 fit <- bglr(traits[training, rest[2]], response_type = if (binary) "ordinal" else "gaussian", ETA = list(term),
             nIter = sweeps, burnIn = sweeps %/% 5, verbose = TRUE)
-stopifnot(length(ticks) >= sweeps, length(ticks) < 2 * sweeps)
+stopifnot(length(ticks) == sweeps)
 predictions <- numeric(nrow(traits))
 predictions[!training] <- others %*% fit$ETA[[1]]$b
-finish(mean(diff(tail(ticks, sweeps))), predictions)
+finish(mean(diff(ticks)), predictions)

@@ -20,7 +20,7 @@ def _janusx(bench, data):
     usage = bench.run(
         install.janusx() / "jx", "gs", "-bfile", data.bed(), "-p", "train.tsv", "-BLUP", "-t", 1, "-o", "jx"
     )
-    (path,) = (bench.folder / "jx").rglob("*.gs.tsv")
+    (path,) = (bench.folder / "jx").rglob("*.gebv.tsv")
     return usage._replace(r=data.accuracy(pd.read_csv(path, sep="\t", index_col=0).iloc[:, 0].rename(index=str)))
 
 
