@@ -1,0 +1,73 @@
+"""Write commands.md and python.md from the commands' help and the public docstrings: python docs/reference.py"""
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+import elpgv_dist
+from elpgv_dist.cli import elpgv
+
+NOTE = "<!-- Written by docs/reference.py. Edit the source, and run that script. -->"
+SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+
+
+def commands() -> str:
+    """The help of every command."""
+    return page("Command reference", helps(click.Context(elpgv, info_name="elpgv", terminal_width=110)))
+
+
+def helps(context: click.Context) -> Iterator[str]:
+    yield f"## {context.command_path}\n\n```text\n{context.get_help()}\n```"
+    for name, command in getattr(context.command, "commands", {}).items():
+        if not command.hidden:
+            yield from helps(click.Context(command, parent=context, info_name=name))
+
+
+def python() -> str:
+    """The public functions, then the public classes with their methods."""
+    # Some names are also subpackages, which hide the functions from a plain getattr.
+    public = {name: vars(elpgv_dist).get(name) for name in sorted(elpgv_dist.__all__)}
+    public = {name: each if inspect.isclass(each) else elpgv_dist.__getattr__(name) for name, each in public.items()}
+    parts = ["After `import elpgv_dist as ed`. The scikit-learn classes have [their own page](estimators.md)."]
+    for name, each in sorted(public.items(), key=lambda item: inspect.isclass(item[1])):
+        parts.append(entry(f"## ed.{name}", each))
+        if inspect.isclass(each):
+            parts += [entry(f"### {name}.{member}", value) for member, value in members(each)]
+    return page("Python reference", parts)
+
+
+def members(owner: type) -> list[tuple[str, object]]:
+    own = inspect.getmembers(owner, lambda value: inspect.isfunction(value) or isinstance(value, property))
+    return [(name, value) for name, value in own if not name.startswith("_")]
+
+
+def entry(heading: str, thing: object) -> str:
+    opening, *sections = SECTION.split(inspect.getdoc(thing) or "")
+    parts = [heading, *([f"```python\n{call(thing)}\n```"] if inspect.isfunction(thing) else []), opening.strip()]
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        parts += [f"**{title}**", f"```python\n{body.strip()}\n```" if title == "Examples" else terms(body.strip())]
+    return "\n\n".join(parts)
+
+
+def call(function) -> str:
+    given = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    return f"{function.__name__}{inspect.Signature([each.replace(annotation=each.empty) for each in given])}"
+
+
+def terms(body: str) -> str:
+    """A line with indented lines under it becomes an item of a list."""
+    return re.sub(r"^(\S.*)\n {4}", r"- `\1`: ", body, flags=re.MULTILINE).replace("\n    ", "\n  ")
+
+
+def page(title: str, parts) -> str:
+    return "\n\n".join([f"# {title}", NOTE, *parts]) + "\n"
+
+
+PAGES = {"commands.md": commands, "python.md": python}
+
+if __name__ == "__main__":
+    for file, write in PAGES.items():
+        Path(__file__).with_name(file).write_text(write(), encoding="utf-8")
