@@ -1,4 +1,4 @@
-"""What all the estimators share: arrays go into `fit` and `predict`, and scikit-learn's conventions come out."""
+"""What all the estimators share: arrays go into the workflows, and scikit-learn's conventions come out."""
 
 from __future__ import annotations
 
@@ -17,14 +17,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike
+from elpgv_dist.files import PathLike, private_folder
 from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.methods.registry import MethodSpec
-from elpgv_dist.results.model import RELIABILITY
+from elpgv_dist.results.model import RELIABILITY, TraitModel
 from elpgv_dist.workflows.fit import fit
 from elpgv_dist.workflows.options import DEFAULT_SEED
 from elpgv_dist.workflows.partitions import FEWEST_TRAINING_SAMPLES
-from elpgv_dist.workflows.predict import predict
+from elpgv_dist.workflows.scoring import score
+from elpgv_dist.workflows.session import Resources, open_session
 
 _TRAIT = "y"
 _GENOTYPES = {"dtype": (np.float32, np.float64, np.int8, np.uint8), "ensure_all_finite": "allow-nan"}
@@ -82,7 +84,7 @@ class Estimator(BaseEstimator, ABC):
         check_is_fitted(self)
         if not self.gebv_weights_:
             raise InputError(f"{self!r} has no additive method, and so no breeding values; use `predict`")
-        return self._scores(X, "gebv")
+        return self._genetic_values(X)["gebv"]
 
     def _checked(self, X: ArrayLike, y: ArrayLike, **checks: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         return validate_data(self, X, y, ensure_min_samples=FEWEST_TRAINING_SAMPLES, **_GENOTYPES, **checks)
@@ -96,26 +98,38 @@ class Estimator(BaseEstimator, ABC):
             table["group"] = pd.Series(column_or_1d(groups)).factorize(use_na_sentinel=False)[0]
             options["group"] = ["group"]
         self.result_ = fit(source, table, methods=self._methods(), **options, **self._options(), **self._resources())
-        self._publish(source.variants["id"])
+        self._markers = pd.Index(source.variants["id"]).get_indexer(self.result_.model.variants["id"])
+        self._publish(X.shape[1])
         return self
 
-    def _publish(self, markers: pd.Series) -> None:
-        model, summary = self.result_.model, self.result_.summary["traits"][_TRAIT]
+    def _publish(self, n_markers: int) -> None:
+        summary = self.result_.summary["traits"][_TRAIT]
         self.weights_, self.gebv_weights_ = summary["weights"], summary["gebv_weights"]
         self.heritability_ = summary["h2"]
         vars(self).pop("effects_", None)
         if self.gebv_weights_:
-            effects = pd.Series(model.traits[_TRAIT].marker_effects()["gebv"], model.variants["id"])
-            self.effects_ = effects.reindex(markers, fill_value=0.0).to_numpy()
+            self.effects_ = np.zeros(n_markers)
+            self.effects_[self._markers] = self._trait.marker_effects()["gebv"]
 
-    def _scores(self, X: ArrayLike, column: str) -> NDArray[np.float64]:
+    def _genetic_values(self, X: ArrayLike) -> dict[str, NDArray[np.float64]]:
+        """Markers go by their place in X, so there is nothing to match."""
         check_is_fitted(self)
         source = _source(validate_data(self, X, reset=False, **_GENOTYPES))
-        trait = self.result_.model.traits[_TRAIT]
+        model, match = self.result_.model, Match(self._markers, np.zeros(len(self._markers), bool), {})
         # Reliabilities are not returned, and can cost more than all the rest.
-        members = replace(trait, models={name: each for name, each in trait.models.items() if name != RELIABILITY})
-        model = replace(self.result_.model, traits={_TRAIT: members})
-        return predict(model, source, min_overlap=0, **self._resources())[column].to_numpy()
+        members = {name: each for name, each in self._trait.models.items() if name != RELIABILITY}
+        model = replace(model, traits={_TRAIT: replace(self._trait, models=members)})
+        with open_session(Resources(**self._resources())) as session:
+            scores, _ = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
+        return self._trait.blend.genetic_values(scores[_TRAIT])
+
+    def _prediction(self, X: ArrayLike) -> NDArray[np.float64]:
+        ensemble = self._genetic_values(X)["ensemble"]
+        return self._trait.blend.prediction(ensemble)
+
+    @property
+    def _trait(self) -> TraitModel:
+        return self.result_.model.traits[_TRAIT]
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -136,7 +150,7 @@ class Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:
         """Each sample's value on the trait's scale."""
-        return self._scores(X, "prediction")
+        return self._prediction(X)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -159,7 +173,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         """The chance of each of `classes_`, at the training set's share of cases."""
-        case = self._scores(X, "probability")
+        case = self._prediction(X)
         return np.column_stack([1 - case, case])
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
