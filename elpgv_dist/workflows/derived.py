@@ -1,4 +1,4 @@
-"""What `qc` and `kinship` share: each makes one store from chosen genotypes."""
+"""Opening the chosen genotypes, and making one store from them as `qc` and `kinship` do."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source, subset
 from elpgv_dist.genotypes.store import check_target
-from elpgv_dist.phenotypes.lists import IdList, select_markers, select_samples
+from elpgv_dist.phenotypes.lists import select_markers, select_samples
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.qc.filters import QcResult, check_ploidy, run_qc
 from elpgv_dist.qc.options import QcOptions
 from elpgv_dist.workflows.identity import content_fingerprint
+from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import Resources, Session, open_session
 
 logger = logging.getLogger(__name__)
@@ -62,20 +63,15 @@ class Target:
 
 
 def open_chosen(
-    genotypes: Any,
-    session: Session,
-    options: QcOptions,
-    missing: str | Sequence[str],
-    samples: tuple[IdList, IdList],
-    markers: tuple[IdList, IdList],
-) -> Source:
-    """Open genotypes, and apply the lists of samples and of markers to keep and to leave out."""
+    genotypes: Any, session: Session, options: QcOptions, missing: str | Sequence[str], lists: ListOptions
+) -> tuple[Source, dict[str, int]]:
+    """Open genotypes and apply the lists. Also returns how many `samples` and `markers` those left out."""
     whole = open_source(genotypes, session.work_dir, session.runner, missing=as_texts(missing))
     check_ploidy(options, whole.ploidy)
-    rows, columns = select_samples(whole.samples, *samples), select_markers(whole.variants["id"], *markers)
-    if (len(rows), len(columns)) == (len(whole.samples), len(whole.variants)):
-        return whole
-    return subset(whole, variants=columns, samples=rows)
+    samples = select_samples(whole.samples, lists.keep, lists.remove)
+    markers = select_markers(whole.variants["id"], lists.extract, lists.exclude)
+    left_out = {"samples": len(whole.samples) - len(samples), "markers": len(whole.variants) - len(markers)}
+    return subset(whole, variants=markers, samples=samples) if any(left_out.values()) else whole, left_out
 
 
 def filtered(

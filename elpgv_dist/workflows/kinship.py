@@ -15,6 +15,7 @@ from elpgv_dist.files import PathLike
 from elpgv_dist.phenotypes.lists import IdList
 from elpgv_dist.qc.options import QcOptions
 from elpgv_dist.workflows.derived import Target, filtered, open_chosen
+from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import ResourceOptions, Resources
 
 
@@ -64,7 +65,7 @@ def kinship(
     options = QcOptions(maf, marker_call_rate, sample_call_rate, hwe, ld_prune, no_qc)
     target = Target.claim(out, genotypes, overwrite, whole_recipe)
     with target.session(Resources(**resources)) as session:
-        source = open_chosen(genotypes, session, options, missing, (keep, remove), (extract, exclude))
+        source, _ = open_chosen(genotypes, session, options, missing, ListOptions(keep, remove, extract, exclude))
         _check_memory(len(source.samples), session.runner.memory)
         packed = session.packed(source)
         if not packed.variances.any():

@@ -18,6 +18,7 @@ from elpgv_dist.phenotypes.lists import IdList, select_samples
 from elpgv_dist.qc.options import QcOptions
 from elpgv_dist.workflows.derived import Target, filtered, open_chosen
 from elpgv_dist.workflows.identity import content_fingerprint
+from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import ResourceOptions, Resources
 
 
@@ -72,7 +73,7 @@ def qc(
         raise InputError("--controls names the samples of the Hardy-Weinberg test; give --hwe too, or leave it out")
     target = Target.claim(out, genotypes, overwrite, _recipe_of)
     with target.session(Resources(**resources)) as session:
-        source = open_chosen(genotypes, session, options, missing, (keep, remove), (extract, exclude))
+        source, _ = open_chosen(genotypes, session, options, missing, ListOptions(keep, remove, extract, exclude))
         tested = None if controls is None else _controls(source.samples, controls)
         packed = session.packed(source)
         result = filtered(source, packed, options, session, tested)

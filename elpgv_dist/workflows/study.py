@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -20,14 +21,14 @@ from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
-from elpgv_dist.genotypes import Source, open_source, subset
+from elpgv_dist.genotypes import Source
 from elpgv_dist.methods.protocol import Problem
-from elpgv_dist.phenotypes.lists import select_markers, select_samples
 from elpgv_dist.phenotypes.loading import Phenotypes, load_phenotypes
-from elpgv_dist.qc.filters import check_ploidy, run_qc
+from elpgv_dist.qc.filters import run_qc
 from elpgv_dist.results.folder import output_folder, write_json
 from elpgv_dist.workflows import identity
 from elpgv_dist.workflows.columns import Layout, lay_out
+from elpgv_dist.workflows.derived import open_chosen
 from elpgv_dist.workflows.options import Options
 from elpgv_dist.workflows.outcomes import Outcome
 from elpgv_dist.workflows.partitions import Partition, partitions_of
@@ -151,17 +152,12 @@ def _finished(kind: type[Result], folder: Path) -> Result:
 
 
 def _read_inputs(genotypes: Any, phenotypes: Any, options: Options, session: Session) -> _Inputs:
-    whole = open_source(genotypes, session.work_dir, session.runner, missing=options.phenotypes.missing)
-    check_ploidy(options.qc, whole.ploidy)
     lists = options.lists
-    samples = select_samples(whole.samples, lists.keep, lists.remove)
-    markers = select_markers(whole.variants["id"], lists.extract, lists.exclude)
-    left_out = {"samples": len(whole.samples) - len(samples), "markers": len(whole.variants) - len(markers)}
-    source = subset(whole, variants=markers, samples=samples) if any(left_out.values()) else whole
+    source, left_out = open_chosen(genotypes, session, options.qc, options.phenotypes.missing, lists)
     records = load_phenotypes(phenotypes, source.samples, options.phenotypes, keep=lists.keep, remove=lists.remove)
     _check_trait_options(records, options)
-    partitions = partitions_of(records, source.samples, np.ones(len(samples), bool), options)
-    report = {"genotypes": whole.description, "left_out_by_lists": left_out, "phenotypes": records.report}
+    partitions = partitions_of(records, source.samples, np.ones(len(source.samples), bool), options)
+    report = {"genotypes": source.description, "left_out_by_lists": left_out, "phenotypes": records.report}
     return _Inputs(source, records, partitions, lay_out(partitions, options), report)
 
 
@@ -185,10 +181,11 @@ def _train(inputs: _Inputs, packed: Packed, options: Options, session: Session, 
     chosen = job.plan(cores, workspace.memory)
     write_json(chosen.to_json(), workspace.folder / "plan.json")
     logger.info("%s", chosen)
-    quality = run_qc(packed, inputs.source.variants, options.qc, workspace, _controls(inputs.phenotypes))
+    quality = run_qc(packed, inputs.source.variants, options.qc, workspace, _controls(inputs.phenotypes, options))
     if not quality.samples.all():
         partitions = partitions_of(inputs.phenotypes, inputs.source.samples, quality.samples, options)
         inputs = replace(inputs, partitions=partitions, layout=lay_out(partitions, options))
+    inputs = replace(inputs, layout=_with_kinship(inputs.layout, packed, quality.markers))
     kept = session.work_dir / f"packed-{fingerprint(packed.folder.name, packed.digest, quality.markers)}"
     packed = repack(packed, kept, session.runner, markers=quality.markers)
     variants = inputs.source.variants.iloc[quality.markers].reset_index(drop=True).assign(mean=packed.means)
@@ -207,15 +204,29 @@ def _train(inputs: _Inputs, packed: Packed, options: Options, session: Session, 
     return Study(options, inputs.source, inputs.phenotypes, variants, training, summary)
 
 
+def _with_kinship(layout: Layout, packed: Packed, markers: NDArray[np.int64]) -> Layout:
+    """Open a stored kinship against the genotypes before quality control, so that it is corrected to `markers`."""
+    if not isinstance(layout.gblup.kinship, str | os.PathLike):
+        return layout
+    from elpgv_dist.engine.kinship_store import open_kinship
+
+    gblup = replace(layout.gblup, kinship=open_kinship(layout.gblup.kinship, packed, markers))
+    members = [gblup if method is layout.gblup else method for method in layout.members]
+    return replace(layout, gblup=gblup, members=members)
+
+
 def _problem(packed: Packed, inputs: _Inputs, variants: pd.DataFrame, workspace: Workspace) -> Problem:
     contigs = pd.factorize(variants["contig"])[0].astype(np.int32)
     return Problem(packed, inputs.phenotypes.design, workspace, contigs, variants["position"].to_numpy(np.int64))
 
 
-def _controls(phenotypes: Phenotypes) -> NDArray[np.int64] | None:
-    """The samples that are a control for a disease and a case for none; None if no trait is binary."""
+def _controls(phenotypes: Phenotypes, options: Options) -> NDArray[np.int64] | None:
+    """The samples of the Hardy-Weinberg test: a control for a disease and a case for none. None means all."""
     diseases = np.array([trait.values for trait in phenotypes.traits if trait.binary])
-    if not len(diseases):
+    if not len(diseases) or not options.qc.hwe:
+        return None
+    if options.splits is not None and phenotypes.test_records is None:
+        logger.warning("--hwe tests cases and controls alike here, so that no held-out status chooses the markers.")
         return None
     known = True if phenotypes.test_records is None else ~phenotypes.test_records
     controls, cases = (phenotypes.design.genotyped_rows((diseases == code).any(axis=0) & known) for code in (0, 1))

@@ -68,3 +68,10 @@ def test_the_demo_predicts_its_hidden_candidates(herd, elpgv):
     printed = elpgv("demo --out demo").stdout
     assert float(re.search(r"120 candidates that have no phenotype:\nensemble (\S+),", printed)[1]) > 0.6
     assert elpgv("demo --out demo").stdout == printed
+
+
+def test_qc_tests_hardy_weinberg_in_the_listed_controls(herd, elpgv):
+    Path("controls.txt").write_text("\n".join(herd.ids[:50]))
+    elpgv("qc herd.bed --hwe 0.01 --controls controls.txt --out clean.zarr")
+    description = json.loads(json.loads(Path("clean.zarr/.zattrs").read_text())["elpgv_description"])
+    assert description["qc"]["hwe"]["samples"] == 50

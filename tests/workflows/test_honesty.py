@@ -101,3 +101,15 @@ def test_a_later_year_reports_new_and_already_tested_samples_apart(herd):
     assert "already_tested" in repr(result)
     blind = ed.cross_validate(herd.bed, pd.concat([early, late.assign(fat=-late["fat"])]), iterations=40, **options)
     pd.testing.assert_frame_equal(predictions_of(result), predictions_of(blind), check_exact=True)
+
+
+def test_held_out_status_does_not_choose_markers_through_hardy_weinberg(herd, caplog):
+    options = {"traits": ["sick"], "methods": ["gblup"], "hwe": 0.2}
+    splits = {"last": (herd.ids[:120], herd.ids[120:170])}
+    changed = herd.phenotypes.assign(sick=herd.phenotypes["sick"].where(herd.phenotypes.index < 120, lambda y: 1 - y))
+    one, other = (ed.cross_validate(herd.bed, table, splits=splits, **options) for table in (herd.phenotypes, changed))
+    assert one.summary["qc"]["markers"]["removed"]["hwe"] > 10
+    pd.testing.assert_frame_equal(predictions_of(one), predictions_of(other))
+    assert "cases and controls alike" in caplog.text
+    tested = ed.fit(herd.bed, herd.table, **options).summary["qc"]["hwe"]["samples"]
+    assert tested == (herd.phenotypes["sick"] == 0).sum()
