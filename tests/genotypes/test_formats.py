@@ -153,3 +153,14 @@ def test_a_conversion_is_reused_until_its_file_changes(write, read, calls):
 def test_a_damaged_first_record_of_an_undeclared_contig_is_refused(vcf, read):
     with pytest.raises(InputError, match="record 1"):
         read(vcf("a b", "1 3 p A C GT 0/1 1/x"))
+
+
+@pytest.mark.parametrize(
+    "rest", ["3 p A C . . . GT 0/1 1/x", "3 p A C . . . GT 0/1", "x p A C . . . GT 0/1 1/1", "3 p"]
+)
+@pytest.mark.parametrize("contig", ["2", "2,3", "<2>", ""])
+def test_a_damaged_record_is_refused_where_only_other_contigs_are_declared(write, read, contig, rest):
+    header = b'##fileformat=VCFv4.2\n##contig=<ID=1>\n##FORMAT=<ID=GT,Number=1,Type=String,Description="">\n'
+    rows = f"#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b\n1 1 o A C . . . GT 0/1 1/1\n{contig} {rest}\n"
+    with pytest.raises(InputError, match=r"some\.vcf"):
+        read(write("some.vcf", header + rows.replace(" ", "\t").encode()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -73,10 +74,11 @@ def _check(path: Path) -> None:
 
 def _declare_contigs(path: Path, reader: Any) -> None:
     """Add the contigs that the header lacks. cyvcf2 crashes on a damaged record that is the first of such a contig."""
-    if "##contig=" in reader.raw_header:
-        return
+    declared = set(re.findall(r"^##contig=<ID=([^,>]+)", reader.raw_header, re.MULTILINE))
     lines = numbered_lines(path, progress=True)
     for contig in dict.fromkeys(line[:256].partition("\t")[0] for _, line in lines if not line.startswith("#")):
+        if contig in declared:
+            continue
         with damage_reported(path, f"VCF with a chromosome {contig[:40]!r}", Exception):
             reader.add_to_header(f"##contig=<ID={contig}>")
 
