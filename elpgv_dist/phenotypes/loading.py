@@ -20,13 +20,13 @@ from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.lists import IdList, listed_samples
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Design, Trait
-from elpgv_dist.phenotypes.tables import TableLike, columns_like, read_table
+from elpgv_dist.phenotypes.tables import SUMMARY_LABEL, TableLike, columns_like, read_table
 from elpgv_dist.phenotypes.traits import check_varies, mostly_numbers, only_trait, read_trait
 
 logger = logging.getLogger(__name__)
 
 ENCODING_VERSION = 1
-_NO_SAMPLE = r"^(|NA|NaN|#N/A|(grand |sub)?totals?|sum|mean|average|median|min|max|sd|std|count):?$"
+_NO_SAMPLE = f"^(|NA|NaN|#N/A|{SUMMARY_LABEL})$"
 
 
 @dataclass(frozen=True, eq=False)

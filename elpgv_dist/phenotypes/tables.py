@@ -26,6 +26,8 @@ __all__ = ["find_column", "labels", "numbers", "read_table"]
 logger = logging.getLogger(__name__)
 
 TableLike: TypeAlias = PathLike | pd.DataFrame
+SUMMARY_LABEL = r"((grand |sub)?totals?|sum|mean|average|median|min|max|sd|std|count):?"
+"""The pattern, in lower case, of what a spreadsheet's row of totals has in place of an ID."""
 TEXT = pd.StringDtype("pyarrow")
 _PEDIGREE = ("FID", "IID", "PAT", "MAT", "SEX")
 _PLINK_SUFFIXES = (".phe", ".phen", ".pheno", ".cov", ".covar", ".qcovar", ".eigenvec", ".psam")

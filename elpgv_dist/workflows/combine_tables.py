@@ -12,11 +12,18 @@ from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.cells import MISSING_LABELS, examples, is_number, spelling
-from elpgv_dist.phenotypes.tables import TableLike, columns_like, find_column, numbers, plain_name, read_table
+from elpgv_dist.phenotypes.tables import (
+    SUMMARY_LABEL,
+    TableLike,
+    columns_like,
+    find_column,
+    numbers,
+    plain_name,
+    read_table,
+)
 
 _PHENOTYPE_NAMES = ("obs", "observed", "phenotype", "pheno", "y")
 _ID_NAME = re.compile(r"(.* )?[fis]?ids?|(sample|animal|individual|line|plant|cow|bull|name|taxa|family|fold)( ?id)?")
-_SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?")
 _CELLS_TO_JUDGE = 200
 
 
@@ -61,10 +68,9 @@ def _read(source: TableLike, role: str) -> pd.DataFrame:
         raise InputError(f"{table.attrs['name']} has no header; add a first row that names each method")
     if table.empty:
         raise InputError(f"{table.attrs['name']} has no rows; it needs one row a sample")
+    above = table.iloc[:-1].tail(_CELLS_TO_JUDGE)
     for cell in table.iloc[-1]:
-        if _SUMMARY_ROW.fullmatch(plain_name(cell)) and not table.iloc[:-1].tail(_CELLS_TO_JUDGE).eq(cell).any(
-            axis=None
-        ):
+        if re.fullmatch(SUMMARY_LABEL, plain_name(cell)) and not above.eq(cell).any(axis=None):
             raise InputError(f"{table.attrs['name']} ends with a row marked {cell!r}, which is no sample; delete it")
     return table
 
