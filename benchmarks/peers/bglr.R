@@ -11,7 +11,9 @@ if (rest[1] == "BayesB") term <- c(term, probIn = 0.1, counts = 1e6)
 ticks <- numeric()
 note <- function(...) if (startsWith(..1, "---")) ticks[length(ticks) + 1] <<- as.numeric(Sys.time())
 bglr <- BGLR::BGLR
-environment(bglr) <- list2env(list(message = note), parent = asNamespace("BGLR"))
+environment(bglr) <- list2env(list(message = compiler::cmpfun(note)), parent = asNamespace("BGLR"))
+# A new environment drops the byte code, and R would otherwise run BGLR slower, or compile during the sweeps.
+bglr <- compiler::cmpfun(bglr)
 
 set.seed(1)
 fit <- bglr(traits[training, rest[2]], response_type = if (binary) "ordinal" else "gaussian", ETA = list(term),
