@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -44,10 +45,13 @@ def fit_matrix_free(
     private_folder(setting.folder)
     batches = [[[columns[k] for k in group] for group in batch] for batch in plan.batches]
     if plan.sharded:
-        results = [
-            workspace.remember(f"GBLUP {number}", partial(_on_shards, setting, workspace, plan, number, groups))
-            for number, groups in enumerate(batches)
-        ]
+        results = []
+        for number, (groups, following) in enumerate(zip_longest(batches, batches[1:])):
+            fit = partial(_on_shards, setting, workspace, plan, number, groups)
+            results.append(workspace.remember(f"GBLUP {number}", fit))
+            # Shards copy their rows of the genotypes, and the plan has disk for one such copy.
+            if following is None or not np.array_equal(_rows(setting, groups), _rows(setting, following)):
+                remove(workspace.folder / "shards")
         remove(setting.folder / "journal")
     else:
         pairs = zip(batches, plan.passes, strict=True)

@@ -155,4 +155,5 @@ def _matrix_free_cost(shape: Shape) -> Cost:
     if fits_in_task(n, markers, shape.dosages, shape.memory - lanes):
         return Cost("matrix-free", seconds, packed_bytes(n, markers, shape.dosages) + lanes, disk=2 * each * markers)
     journal = (each + costs.RELIABILITY_PASSES) * 2 * LANES * markers
-    return Cost("matrix-free, on shards", seconds, min(shape.memory, 12 * LANES * markers), lanes, journal)
+    disk = journal + packed_bytes(n, markers, shape.dosages)
+    return Cost("matrix-free, on shards", seconds, min(shape.memory, 12 * LANES * markers), lanes, disk)

@@ -1,0 +1,30 @@
+"""Shapes that fill no vector or byte, and records in any order."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import elpgv_dist as ed
+from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.methods.registry import METHODS
+
+
+@pytest.mark.parametrize(("samples", "markers"), [(9, 1), (17, 7), (65, 9)])
+def test_every_method_scores_odd_shapes_as_in_its_fit(samples, markers):
+    random = np.random.default_rng(samples)
+    calls = random.integers(-1, 3, (markers, samples)).astype(np.int8)
+    source = ArraySource(calls, np.array([f"s{number}" for number in range(samples)], object))
+    table = pd.DataFrame({"id": source.samples, "y": calls[0] + random.normal(size=samples)})[:-1]
+    result = ed.fit(source, table, traits=["y"], methods=list(METHODS), iterations=20)
+    values = result.predictions[["prediction", "gebv", *METHODS]]
+    assert np.isfinite(values).all(axis=None)
+    np.testing.assert_allclose(result.predict(source)[values.columns], values, atol=1e-4)
+
+
+def test_the_order_of_repeated_records_changes_nothing(herd):
+    random = np.random.default_rng(0)
+    records = herd.phenotypes[:80].sample(200, replace=True, random_state=0)
+    records = records.assign(milk=records["milk"] + random.normal(size=200), pen=random.choice(list("abcdef"), 200))
+    options = {"traits": ["milk"], "random": ["pen"], "methods": ["gblup", "bayesa", "rkhs"], "iterations": 20}
+    first, second = (ed.fit(herd.bed, table, **options).predictions for table in (records, records[::-1]))
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
