@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.engine import codes, patterns
-from elpgv_dist.engine.patterns import GROUP, MISSING, PAIR, Patterns
+from elpgv_dist.engine.patterns import BUNDLE, GROUP, MISSING, Patterns
 from elpgv_dist.engine.vectors import MOST_LANES, Floats, aligned, lanes_of
 
 Markers = slice | NDArray[np.int64] | None
+PAIR = 2 * GROUP  # blocks are stored, and start, in whole pairs of groups
 _WIDTHS = (4, 16, MOST_LANES)
 _DECODED_AT_ONCE = 1 << 21
 
@@ -105,9 +106,11 @@ class HardCalls(Block):
 
     def __init__(self, calls: NDArray[np.uint8], means: NDArray[Any], complete: NDArray[np.bool_]) -> None:
         self.n_samples, self.n_markers, self.nbytes = calls.shape[1], len(means), calls.nbytes
-        values, whole = np.zeros((GROUP * len(calls), 4), np.float32), np.ones(GROUP * len(calls), bool)
+        padded = len(means) + -len(means) % BUNDLE
+        values, whole = np.zeros((padded, 4), np.float32), np.ones(padded, bool)
         values[: len(means), :MISSING] = (np.arange(MISSING)[:, None] - means).T
         whole[: len(means)] = complete
+        whole[GROUP * len(calls) :] = False  # these read another group's bytes
         self.patterns = Patterns(calls, values, whole.view(np.uint32) == 0x01010101)
 
     def _in_lanes(self, add: Callable[..., None], given: NDArray[Any], rows_in: int, rows_out: int) -> Floats:

@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.engine import codes
-from elpgv_dist.engine.blocks import Block, Dosages, HardCalls, packed_bytes, stored_rows
-from elpgv_dist.engine.patterns import GROUP, MISSING, PAIR
+from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_bytes, stored_rows
+from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.engine.vectors import Floats
 from elpgv_dist.errors import RunError
 

@@ -3,10 +3,11 @@
 A byte holds one sample's calls at a *group* of four markers, two bits each, lowest first: the count, or 3 for a
 missing call. For Z B, a table lists what each byte value contributes, and a sample adds the row that its byte
 selects. For Z'E, a sample's residuals are added to the bucket that its byte selects, and the buckets are then
-folded into four sums. Either way a byte costs one vector addition, whatever the markers. Groups go in *pairs*, so
-that a residual is fetched once for eight markers.
+folded into four sums. Either way a byte costs one vector addition, whatever the markers. Groups go in *bundles*, so
+that a residual is fetched once for several bytes, and additions to one bucket need not wait for each other.
 
-`calls` is (groups, samples). `values[marker, code]` is the centred genotype. A group that is `complete` has no
+`calls` is (groups, samples). `values[marker, code]` is the centred genotype, with zeros to fill the last bundle.
+ A group that is `complete` has no
 missing call, and touches only 81 of its 256 rows.
 """
 
@@ -21,11 +22,12 @@ from elpgv_dist.engine.jit import inline, lean_kernel
 from elpgv_dist.engine.vectors import Floats, Lanes, Vec, aligned, full, load, store, to_float, total, where
 
 GROUP = 4
-PAIR = 8
+_GROUPS = 4
+BUNDLE = _GROUPS * GROUP
 MISSING = 3
 # The rows in use fall on some cache sets only. Tables that start at odd distances spread over the rest.
 _STRIDE = 256 + 11
-_BUCKETS = 2 * _STRIDE
+_BUCKETS = _GROUPS * _STRIDE
 _ROWS_IN_CACHE = 2048
 _ACROSS = (True,) * 16
 _ALONE = (True,)
@@ -40,8 +42,8 @@ class Patterns(NamedTuple):
 
 
 def new_tables(width: int) -> Floats:
-    """Room for a pair's tables and its buckets, which are zero between uses."""
-    return aligned(4 * _STRIDE, width)
+    """Room for a bundle's tables and its buckets, which are zero between uses."""
+    return aligned(2 * _BUCKETS, width)
 
 
 @inline
@@ -87,59 +89,68 @@ def _fold(values: Floats, tables: Floats, start: int, sums: Floats, codes: int, 
 
 
 @lean_kernel
-def tabulate(z: Patterns, pair: int, effects: Floats, tables: Floats, lanes: Lanes) -> None:
-    """Fill the tables with what a pair's eight `effects` add to a sample, for every byte value."""
-    for half in range(2):
-        group = 2 * pair + half
-        values, own = z.values[GROUP * group :], effects[GROUP * half :]
+def tabulate(z: Patterns, bundle: int, effects: Floats, tables: Floats, lanes: Lanes) -> None:
+    """Fill the tables with what a bundle's `effects` add to a sample, for every byte value."""
+    for part in range(_GROUPS):
+        group = _GROUPS * bundle + part
+        values, own = z.values[GROUP * group :], effects[GROUP * part :]
         if z.complete[group]:
-            _tabulate(values, own, tables, half * _STRIDE, 3, lanes)
+            _tabulate(values, own, tables, part * _STRIDE, 3, lanes)
         else:
-            _tabulate(values, own, tables, half * _STRIDE, 4, lanes)
+            _tabulate(values, own, tables, part * _STRIDE, 4, lanes)
 
 
 @lean_kernel
-def fold(z: Patterns, pair: int, tables: Floats, sums: Floats, lanes: Lanes) -> None:
-    """Empty the buckets, adding their share of Z'E to a pair's eight `sums`."""
-    for half in range(2):
-        group = 2 * pair + half
-        values, own = z.values[GROUP * group :], sums[GROUP * half :]
+def fold(z: Patterns, bundle: int, tables: Floats, sums: Floats, lanes: Lanes) -> None:
+    """Empty the buckets, adding their share of Z'E to a bundle's `sums`."""
+    for part in range(_GROUPS):
+        group = _GROUPS * bundle + part
+        values, own = z.values[GROUP * group :], sums[GROUP * part :]
         if z.complete[group]:
-            _fold(values, tables, _BUCKETS + half * _STRIDE, own, 3, lanes)
+            _fold(values, tables, _BUCKETS + part * _STRIDE, own, 3, lanes)
         else:
-            _fold(values, tables, _BUCKETS + half * _STRIDE, own, 4, lanes)
+            _fold(values, tables, _BUCKETS + part * _STRIDE, own, 4, lanes)
 
 
 @inline
-def _look_up(calls: NDArray[np.uint8], pair: int, i: int, tables: Floats, lanes: Lanes) -> Vec:
-    return load(tables, calls[2 * pair, i], lanes) + load(tables, _STRIDE + calls[2 * pair + 1, i], lanes)
+def _line(calls: NDArray[np.uint8], bundle: int, part: int) -> int:
+    """The row of `calls` for a group. The last row stands in for those past the end, whose values are zero."""
+    return np.uintp(min(_GROUPS * bundle + part, len(calls) - 1))
 
 
 @inline
-def _drop(calls: NDArray[np.uint8], pair: int, i: int, residual: Vec, tables: Floats, lanes: Lanes) -> None:
-    first, second = _BUCKETS + calls[2 * pair, i], _BUCKETS + _STRIDE + calls[2 * pair + 1, i]
-    store(tables, first, load(tables, first, lanes) + residual)
-    store(tables, second, load(tables, second, lanes) + residual)
+def _look_up(calls: NDArray[np.uint8], bundle: int, i: int, tables: Floats, lanes: Lanes) -> Vec:
+    sums = load(tables, calls[_line(calls, bundle, 0), i], lanes)
+    for part in range(1, _GROUPS):
+        sums += load(tables, part * _STRIDE + calls[_line(calls, bundle, part), i], lanes)
+    return sums
+
+
+@inline
+def _drop(calls: NDArray[np.uint8], bundle: int, i: int, residual: Vec, tables: Floats, lanes: Lanes) -> None:
+    for part in range(_GROUPS):
+        bucket = _BUCKETS + part * _STRIDE + calls[_line(calls, bundle, part), i]
+        store(tables, bucket, load(tables, bucket, lanes) + residual)
 
 
 @lean_kernel
 def add_product(z: Patterns, effects: Floats, out: Floats, tables: Floats, lanes: Lanes) -> None:
     """out += Z effects."""
     for start in range(0, len(out), _ROWS_IN_CACHE):
-        for pair in range(len(z.calls) // 2):
-            tabulate(z, pair, effects[PAIR * pair :], tables, lanes)
+        for bundle in range(len(z.values) // BUNDLE):
+            tabulate(z, bundle, effects[BUNDLE * bundle :], tables, lanes)
             for i in range(np.uintp(start), np.uintp(min(start + _ROWS_IN_CACHE, len(out)))):
-                store(out, i, load(out, i, lanes) + _look_up(z.calls, pair, i, tables, lanes))
+                store(out, i, load(out, i, lanes) + _look_up(z.calls, bundle, i, tables, lanes))
 
 
 @lean_kernel
 def add_projection(z: Patterns, residuals: Floats, out: Floats, tables: Floats, lanes: Lanes) -> None:
     """out += Z' residuals."""
     for start in range(0, len(residuals), _ROWS_IN_CACHE):
-        for pair in range(len(z.calls) // 2):
+        for bundle in range(len(z.values) // BUNDLE):
             for i in range(np.uintp(start), np.uintp(min(start + _ROWS_IN_CACHE, len(residuals)))):
-                _drop(z.calls, pair, i, load(residuals, i, lanes), tables, lanes)
-            fold(z, pair, tables, out[PAIR * pair :], lanes)
+                _drop(z.calls, bundle, i, load(residuals, i, lanes), tables, lanes)
+            fold(z, bundle, tables, out[BUNDLE * bundle :], lanes)
 
 
 @inline
@@ -182,13 +193,13 @@ def _dot_group(
 
 
 @lean_kernel
-def _exchange_alone(z: Patterns, done: int, change: Floats, pair: int, residuals: Floats, sums: Floats) -> None:
+def _exchange_alone(z: Patterns, done: int, change: Floats, bundle: int, residuals: Floats, sums: Floats) -> None:
     """`exchange` for one chain. Tables would waste the lanes, so here they hold samples."""
     whole = len(residuals) // len(_ACROSS)
     vectors, rest = range(whole), range(whole * len(_ACROSS), len(residuals))
-    for half in range(2):
-        group, own = 2 * done + half, change[GROUP * half :]
-        calls, values = z.calls[group], z.values[GROUP * group :]
+    for part in range(_GROUPS):
+        group, own = _GROUPS * done + part, change[GROUP * part :]
+        calls, values = z.calls[min(group, len(z.calls) - 1)], z.values[GROUP * group :]
         if own[0, 0] == 0 and own[1, 0] == 0 and own[2, 0] == 0 and own[3, 0] == 0:
             continue
         if z.complete[group]:
@@ -196,9 +207,9 @@ def _exchange_alone(z: Patterns, done: int, change: Floats, pair: int, residuals
         else:
             _add_group(calls, values, own, residuals, vectors, False, _ACROSS)
         _add_group(calls, values, own, residuals, rest, False, _ALONE)
-    for half in range(2):
-        group, own = 2 * pair + half, sums[GROUP * half :]
-        calls, values = z.calls[group], z.values[GROUP * group :]
+    for part in range(_GROUPS):
+        group, own = _GROUPS * bundle + part, sums[GROUP * part :]
+        calls, values = z.calls[min(group, len(z.calls) - 1)], z.values[GROUP * group :]
         if z.complete[group]:
             _dot_group(calls, values, residuals, own, vectors, True, _ACROSS)
         else:
@@ -208,17 +219,17 @@ def _exchange_alone(z: Patterns, done: int, change: Floats, pair: int, residuals
 
 @lean_kernel
 def exchange(
-    z: Patterns, done: int, change: Floats, pair: int, residuals: Floats, sums: Floats, tables: Floats, lanes: Lanes
+    z: Patterns, done: int, change: Floats, bundle: int, residuals: Floats, sums: Floats, tables: Floats, lanes: Lanes
 ) -> None:
-    """In one pass over the samples: residuals += Z[done] change, then sums = Z[pair]' residuals."""
-    for marker in range(PAIR):
+    """In one pass over the samples: residuals += Z[done] change, then sums = Z[bundle]' residuals."""
+    for marker in range(BUNDLE):
         store(sums, marker, full(0.0, lanes))
     if len(lanes) == 1:
-        _exchange_alone(z, done, change, pair, residuals, sums)
+        _exchange_alone(z, done, change, bundle, residuals, sums)
         return
     tabulate(z, done, change, tables, lanes)
     for i in range(np.uintp(len(residuals))):
         residual = load(residuals, i, lanes) + _look_up(z.calls, done, i, tables, lanes)
         store(residuals, i, residual)
-        _drop(z.calls, pair, i, residual, tables, lanes)
-    fold(z, pair, tables, sums, lanes)
+        _drop(z.calls, bundle, i, residual, tables, lanes)
+    fold(z, bundle, tables, sums, lanes)

@@ -108,7 +108,7 @@ def test_probit_posterior_equals_importance_sampling(tmp_path):
     random, problem, draws = np.random.default_rng(3), problem_of(random_calls(2, 40), tmp_path), 400_000
     z = problem.genotypes.load().decode().astype(float)
     y = (z[0] + random.normal(size=40) > 0.5).astype(float)
-    markers = prior_variances("bayescpi", random, draws, 2, y.var(ddof=1) * R2 / problem.genotypes.variances.sum())
+    markers = prior_variances("bayescpi", random, draws, 2, R2 / problem.genotypes.variances.sum())
     effects, intercept = np.sqrt(markers) * random.normal(size=(draws, 2)), random.uniform(-2, 1, (draws, 1))
     weights = np.exp(stats.norm.logcdf((2 * y - 1) * (intercept + effects @ z)).sum(axis=1) - intercept[:, 0] ** 2 / 50)
     assert_same_mean(weights / weights.sum(), effects, run_chains(problem, "bayescpi", y, binary=True)[0])

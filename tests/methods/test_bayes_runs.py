@@ -1,5 +1,7 @@
 """Batches, stopping and checkpoints."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,15 @@ def test_shards_draw_the_same_chain_as_one_process(tmp_path):
     columns, samplers = [column_of(whole, polygenic(whole, k), k) for k in range(16)], [Sampler("bayesa", 10)]
     np.testing.assert_allclose(effects(samplers, sharded, columns), effects(samplers, whole, columns), atol=1e-4)
     assert (tmp_path / "b/grams").exists()
+
+
+def test_spare_lanes_repeat_the_kept_models(tmp_path):
+    problem = problem_of(CALLS, tmp_path)
+    kept = column_of(problem, polygenic(problem, held_out=0))
+    found = Sampler.fit([Sampler("bayesa", 500)], problem, [kept, *(replace(kept, keep=False) for _ in range(9))])[0]
+    assert [estimate.details["chains"] for estimate in found] == [7] + [1] * 9
+    assert found[0].details["monte_carlo_error"] < 0.5 * found[1].details["monte_carlo_error"]
+    assert 0.99 < np.corrcoef(found[0].values, found[1].values)[0, 1] < 0.99999
 
 
 def test_unphenotyped_samples_are_not_swept(tmp_path):

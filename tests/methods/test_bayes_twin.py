@@ -19,7 +19,7 @@ DF = 5
 
 class Twin:
     def __init__(self, name, z, y, seed):
-        self.name, self.key = name, keys_of([(seed, name)])[:, 0]
+        self.name, self.key = name, keys_of([(seed, name, 0)])[:, 0]
         self.training, per_marker, p = ~np.isnan(y), 0.5 / (z**2).mean(axis=1).sum(), len(z)
         self.z, self.y = z, (y - np.nanmean(y)) / np.nanstd(y, ddof=1)
         self.effects, self.classes, self.noise = np.zeros(p), np.zeros(p, int), 0.5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,16 @@ class Batch:
     rows: NDArray[np.int64]
     sharded: bool
 
+    def repeats(self) -> list[tuple[int, Chain]]:
+        """Further chains for the spare lanes, each with the position of the one that it repeats.
+
+        They go to the models that are kept. One chain can stay with one of several sets of linked markers that
+        explain a large QTL, and the mean of several depends less on that luck.
+        """
+        kept = [position for position, chain in enumerate(self.chains) if chain.column.keep]
+        turns = (self.width - len(self.chains)) // len(kept) if kept else 0
+        return [(k, replace(self.chains[k], repeat=turn + 1)) for turn in range(turns) for k in kept]
+
 
 def sweep_seconds(width: int, n_rows: int, n_markers: int, dosages: bool) -> float:
     """The time of one sweep on one core of a recent server."""
@@ -48,14 +58,20 @@ def is_sharded(n_rows: int, n_markers: int, n_records: int, dosages: bool, memor
     return needed > memory or not fits_in_task(n_rows, n_markers, dosages, memory)
 
 
-def widths(n_chains: int, n_rows: int, n_markers: int, dosages: bool, sharded: bool) -> list[int]:
-    """Full batches, and then the cheapest way to hold the rest."""
+def widths(n_chains: int, most_alone: int) -> list[int]:
+    """Full batches, and then the rest: each alone if they are few enough, or else in one narrower batch."""
     whole, rest = divmod(n_chains, MOST_LANES)
-    options = [[MOST_LANES], [16] + [1] * (rest - 16), [1] * rest]
-    if sharded:  # each batch would pay for its own round trips
-        options = [[16 if rest <= 16 else MOST_LANES]]
-    best = min(options, key=lambda option: sum(sweep_seconds(width, n_rows, n_markers, dosages) for width in option))
-    return [MOST_LANES] * whole + (best if rest else [])
+    return [MOST_LANES] * whole + ([1] * rest if rest <= most_alone else [16 if rest <= 16 else MOST_LANES])
+
+
+def most_alone(n_rows: int, n_markers: int, dosages: bool, sharded: bool, kept: bool) -> int:
+    """The most chains that had better run alone than together.
+
+    On shards each would pay for its own round trips. Together, chains whose models are `kept` gain repeats, which
+    is worth twice the time.
+    """
+    ratio = sweep_seconds(16, n_rows, n_markers, dosages) / sweep_seconds(1, n_rows, n_markers, dosages)
+    return 0 if sharded else min(int(ratio), 2 if kept else 16)
 
 
 def alike_columns(design: Design, columns: Sequence[Column]) -> list[list[Column]]:
@@ -87,7 +103,8 @@ def batches(chains: list[Chain], design: Design, n_markers: int, dosages: bool, 
     rows = _rows(design, chains)
     sharded = is_sharded(len(rows), n_markers, len(design.sample), dosages, memory)
     planned, done = [], 0
-    for width in widths(len(chains), len(rows), n_markers, dosages, sharded):
+    alone = most_alone(len(rows), n_markers, dosages, sharded, any(chain.column.keep for chain in chains))
+    for width in widths(len(chains), alone):
         own, done = chains[done : done + width], done + width
         planned.append(Batch(own, width, rows if sharded else _rows(design, own), sharded))
     return planned

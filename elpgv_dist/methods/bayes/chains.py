@@ -36,7 +36,7 @@ class Chains:
         self._records, self.latent, self._scales = lay_out(design, filled, rows)
         variances = [scale.variance for scale in self._scales]
         self.priors = Priors([chain.settings for chain in filled], variances, marker_variances)
-        self._keys = keys_of([(int(chain.column.seed), chain.settings.name) for chain in filled])
+        self._keys = keys_of([(int(chain.column.seed), chain.settings.name, chain.repeat) for chain in filled])
         self._lanes = lanes_of(width)
         self._watched = np.unique(np.linspace(0, len(rows) - 1, _WATCHED_SAMPLES).astype(int))
         self._averages = Averages(chains[0].settings)
@@ -83,7 +83,7 @@ class Chains:
         """Take the results of the chains that stop here. They run on beside the others, but no longer count."""
         errors, traces = self._averages.error(), self._averages.traces()
         for lane, (chain, scale) in enumerate(zip(self._chains, self._scales, strict=False)):
-            stable = None if errors is None else bool(errors[lane] <= chain.settings.tolerance)
+            stable = errors is not None and errors[lane] <= chain.settings.tolerance
             may_stop = chain.settings.iterations is None and self.sweeps >= FEWEST_SWEEPS
             if lane not in self.details and ((stable and may_stop) or self.sweeps == self._averages.last_sweep):
                 self.effects[:, lane] = self._averages.effects(lane) * np.float32(scale.unit)
@@ -93,7 +93,6 @@ class Chains:
                     "sweeps": self.sweeps,
                     "burn_in": self._averages.burn_in,
                     "monte_carlo_error": None if errors is None else float(errors[lane]),
-                    "converged": stable,
                 }
 
     def _arrays(self) -> list[Floats]:

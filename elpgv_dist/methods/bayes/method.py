@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from elpgv_dist.cluster.progress import TaskProgress, report
 from elpgv_dist.engine.blocks import packed_bytes
@@ -31,6 +33,19 @@ _GRAM_FLOPS = 8e10
 _ROUND_TRIP_SECONDS = 0.02
 
 
+def _pooled(parts: list[dict[str, Any]], chain: Chain) -> dict[str, Any]:
+    """The details of the mean of a chain and its repeats."""
+    errors = [part["monte_carlo_error"] for part in parts]
+    error = None if None in errors else float(np.linalg.norm(errors) / len(parts))
+    return {
+        **{name: float(np.mean([part[name] for part in parts])) for name in ("residual_variance", "nonzero_share")},
+        **{name: max(part[name] for part in parts) for name in ("sweeps", "burn_in")},
+        "chains": len(parts),
+        "monte_carlo_error": error,
+        "converged": None if error is None else error <= chain.settings.tolerance,
+    }
+
+
 def _sample(
     batch: Batch,
     genotypes: Packed,
@@ -40,10 +55,14 @@ def _sample(
     progress: Callable[[float], None],
     runner: Runner | None = None,
 ) -> list[Estimate]:
-    chains = Chains(batch.chains, batch.width, design, batch.rows, genotypes.variances)
+    lanes = [*enumerate(batch.chains), *batch.repeats()]
+    chains = Chains([chain for _, chain in lanes], batch.width, design, batch.rows, genotypes.variances)
     chains.run(schedule, checkpoint, progress)
+    groups = [[lane for lane, (own, _) in enumerate(lanes) if own == position] for position in range(len(batch.chains))]
+    effects = np.column_stack([chains.effects[:, group].mean(axis=1) for group in groups])
+    details = [_pooled([chains.details[lane] for lane in group], batch.chains[group[0]]) for group in groups]
     columns = [chain.column for chain in batch.chains]
-    found = estimates(genotypes, columns, chains.effects, [chains.details[k] for k in range(len(columns))], runner)
+    found = estimates(genotypes, columns, effects, details, runner)
     return [dataclasses.replace(own, liability=column.trait.binary) for own, column in zip(found, columns, strict=True)]
 
 
@@ -120,7 +139,7 @@ class Sampler(Settings):
     def cost(cls, methods: Sequence[Self], shape: Shape) -> Cost:
         n, p, dosages = shape.training_samples, shape.markers, shape.dosages
         sharded = batches.is_sharded(n, p, shape.records, dosages, shape.memory)
-        widths = batches.widths(len(methods) * shape.columns, n, p, dosages, sharded)
+        widths = batches.widths(len(methods) * shape.columns, batches.most_alone(n, p, dosages, sharded, True))
         sweeps = max(method.iterations or _USUAL_SWEEPS for method in methods)
         seconds = sweeps * sum(batches.sweep_seconds(width, n, p, dosages) for width in widths)
         state, packed = batches.state_bytes(widths[0], n, p, shape.records), packed_bytes(n, p, dosages)

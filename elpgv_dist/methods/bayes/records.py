@@ -67,10 +67,11 @@ def _fill_response(
     """Put in a lane's standardised response, or its starting liabilities. Returns its unit and variance."""
     training = fixed.weight[:, lane] > 0
     y = response[training]
-    variance = chain.settings.phenotypic_variance or (float(y.var(ddof=1)) if np.ptp(y) > 0 else 0.0)
+    given, varies = chain.settings.phenotypic_variance, bool(np.ptp(y) > 0)
     if chain.column.trait.binary:
         fixed.sign[training, lane] = state.liability[training, lane] = state.errors[training, lane] = 2 * y - 1
-        return float(variance > 0), variance or 1.0
+        return float(varies), given or 1.0  # BGLR takes var(y) from standard normal liabilities
+    variance = given or (float(y.var(ddof=1)) if varies else 0.0)
     state.errors[training, lane] = (y - y.mean()) / np.sqrt(variance or 1.0)
     return float(np.sqrt(variance)), 1.0
 

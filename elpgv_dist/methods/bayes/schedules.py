@@ -18,7 +18,7 @@ from elpgv_dist.engine.blocks import Block, HardCalls, Operator
 from elpgv_dist.engine.draws import Stream
 from elpgv_dist.engine.jit import lean_kernel
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.engine.patterns import PAIR, Patterns, exchange, new_tables
+from elpgv_dist.engine.patterns import BUNDLE, Patterns, exchange, new_tables
 from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.vectors import Floats, Lanes, aligned, lanes_of
 from elpgv_dist.engine.workspace import Workspace
@@ -44,21 +44,21 @@ def _row_means(genotypes: Operator) -> Floats:
 def _fused_sweep(
     z: Patterns, grams: Floats, e: Floats, state: Mixture, stream: Stream, work: Floats, tables: Floats, lanes: Lanes
 ) -> None:
-    sums, change = work[:PAIR], work[PAIR:]
+    sums, change = work[:BUNDLE], work[BUNDLE:]
     change[:] = 0
-    for pair in range(len(grams)):
-        exchange(z, max(pair - 1, 0), change, pair, e, sums, tables, lanes)
-        sample_block(sums, grams[pair], PAIR * pair, change, state, stream, lanes)
+    for bundle in range(len(grams)):
+        exchange(z, max(bundle - 1, 0), change, bundle, e, sums, tables, lanes)
+        sample_block(sums, grams[bundle], BUNDLE * bundle, change, state, stream, lanes)
     exchange(z, len(grams) - 1, change, 0, e, sums, tables, lanes)
 
 
 class Fused:
-    """Hard calls in this process: one pass over the samples ends a block of eight markers and starts the next."""
+    """Hard calls in this process: one pass over the samples ends a bundle of markers and starts the next."""
 
     def __init__(self, genotypes: HardCalls, width: int) -> None:
         genotypes.shift(_row_means(genotypes))
-        self.genotypes, self._grams = genotypes, genotypes.diagonal_grams(PAIR)
-        self._room = aligned(2 * PAIR, width), new_tables(width), lanes_of(width)
+        self.genotypes, self._grams = genotypes, genotypes.diagonal_grams(BUNDLE)
+        self._room = aligned(2 * BUNDLE, width), new_tables(width), lanes_of(width)
 
     def sweep(self, residuals: Floats, state: Mixture, stream: Stream) -> None:
         _fused_sweep(self.genotypes.patterns, self._grams, residuals, state, stream, *self._room)

@@ -66,7 +66,8 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """One sampler on one column: what fills a lane."""
+    """One sampler on one column: what fills a lane. Each `repeat` of it has other random draws."""
 
     settings: Settings
     column: Column
+    repeat: int = 0
