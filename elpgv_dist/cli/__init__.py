@@ -10,6 +10,7 @@ from elpgv_dist import __version__
 from elpgv_dist.cli import analysis, data
 from elpgv_dist.cli.cluster import cluster
 from elpgv_dist.cli.console import console
+from elpgv_dist.cluster.allocation import shared_allocation
 
 # Libraries size their thread pools when they are first imported. All parallel work goes through `--workers` instead.
 _THREAD_VARIABLES = (
@@ -32,6 +33,7 @@ def elpgv(context: click.Context) -> None:
     To see it work, run: elpgv demo --out demo
     """
     context.with_resource(console())
+    context.with_resource(shared_allocation())
 
 
 for command in (*analysis.COMMANDS, *data.COMMANDS, cluster):
