@@ -21,6 +21,7 @@ Floats = NDArray[np.float32]
 Rows = NDArray[np.int64]
 STEP_MARKERS = 1024
 _MEDIAN_OF = 512
+_PANEL = 32
 
 
 def evenly(length: int, count: int) -> Rows:
@@ -67,8 +68,14 @@ class Landmarks:
         return replace(self, calls=self.calls[:, chosen])
 
     def kernel(self, genotypes: Packed, rows: Rows) -> Floats:
-        """(rows, landmarks)."""
-        return self._gaussians(self._distances(lambda span: genotypes.decode(self.markers[span], rows), len(rows)))
+        """(rows, landmarks). BLAS rounds a short or ragged product differently, so the rows are padded."""
+        padding = -len(rows) % _PANEL
+
+        def decode(span: slice) -> Floats:
+            values = genotypes.decode(self.markers[span], rows)
+            return np.pad(values, ((0, 0), (0, padding))) if padding else values
+
+        return self._gaussians(self._distances(decode, len(rows) + padding)[: len(rows)])
 
     def own_kernel(self) -> Floats:
         """(landmarks, landmarks)."""
