@@ -92,12 +92,13 @@ class Estimator(BaseEstimator, ABC):
     def _train(self, X: NDArray[Any], y: NDArray[Any], groups: ArrayLike | None, trait_type: str) -> Self:
         source = _source(X)
         table = pd.DataFrame({"sample": source.samples, _TRAIT: y})
-        options = {"id": "sample", "traits": [_TRAIT], "trait_type": trait_type, "no_qc": True, "seed": self._seed()}
+        options: dict[str, Any] = {"methods": self._methods(), "seed": self._seed()}
+        options |= self._options() | self._resources()
         if groups is not None:
             check_consistent_length(y, groups)
-            table["group"] = pd.Series(column_or_1d(groups)).factorize(use_na_sentinel=False)[0]
+            table["group"] = column_or_1d(groups)
             options["group"] = ["group"]
-        self.result_ = fit(source, table, methods=self._methods(), **options, **self._options(), **self._resources())
+        self.result_ = fit(source, table, id="sample", traits=[_TRAIT], trait_type=trait_type, no_qc=True, **options)
         self._markers = pd.Index(source.variants["id"]).get_indexer(self.result_.model.variants["id"])
         self._publish(X.shape[1])
         return self
@@ -106,10 +107,11 @@ class Estimator(BaseEstimator, ABC):
         summary = self.result_.summary["traits"][_TRAIT]
         self.weights_, self.gebv_weights_ = summary["weights"], summary["gebv_weights"]
         self.heritability_ = summary["h2"]
-        vars(self).pop("effects_", None)
         if self.gebv_weights_:
             self.effects_ = np.zeros(n_markers)
             self.effects_[self._markers] = self._trait.marker_effects()["gebv"]
+        elif hasattr(self, "effects_"):  # those of an earlier fit
+            del self.effects_
 
     def _genetic_values(self, X: ArrayLike) -> dict[str, NDArray[np.float64]]:
         """Markers go by their place in X, so there is nothing to match."""

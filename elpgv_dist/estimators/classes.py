@@ -22,7 +22,7 @@ class _OneMethod(Estimator):
     _name: ClassVar[str]
 
     def _methods(self) -> Sequence[MethodSpec]:
-        shared = {each.name for each in fields(Estimator)}  # type: ignore[arg-type]
+        shared = {each.name for each in fields(Estimator)}
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in shared}
         return [METHODS[self._name](**settings)]
 

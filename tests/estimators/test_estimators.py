@@ -97,9 +97,12 @@ def test_the_default_members_classify_new_samples(herd):
     assert sum(model.weights_.values()) == pytest.approx(1)
 
 
-def test_groups_decide_the_inner_folds(herd):
-    with pytest.raises(ed.InputError, match="group"):
-        quick("ELPGVRegressor").fit(*herd, groups=np.zeros(300))
+def test_groups_keep_copies_of_a_sample_from_predicting_each_other(herd):
+    groups = np.repeat(np.arange(100), 3)
+    X, noise = herd[0][groups], np.random.default_rng(2).normal(size=100)[groups]
+    fits = (quick("ELPGVRegressor").fit(X, noise, given).result_ for given in (None, groups))
+    leaky, honest = (fit.summary["traits"]["y"]["out_of_fold_r"]["rkhs"] for fit in fits)
+    assert leaky > 0.8 and honest < 0.3
 
 
 def test_without_an_additive_method_there_are_no_effects(herd):
