@@ -55,6 +55,7 @@ def cv(**chosen: Any) -> None:
 @click.option(
     "--min-overlap", type=float, metavar="F", help="The share of the model's markers needed; 0.75 by default."
 )
+@click.option("--same-alleles", is_flag=True, help="Trust that a table without alleles counts the training ones.")
 @options.covariate_file
 @options.id_column
 @options.missing

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
@@ -40,13 +40,16 @@ class Match:
         True where the new file counts the other allele.
     counts
         The model's markers by what became of them. Those `same`, `swapped`, `strand_flipped`,
-        `strand_flipped_and_swapped` and `alleles_unknown` (taken to count the same allele) are used;
+        `strand_flipped_and_swapped` and `alleles_unknown` are used;
         those `strand_ambiguous`, `alleles_differ` and `absent` are not.
+    assumed
+        The model's markers, by number, whose alleles are unknown, so that both sides are taken to count the same one.
     """
 
     index: NDArray[np.int64]
     flip: NDArray[np.bool_]
     counts: dict[str, int]
+    assumed: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
 
 
 def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> Match:
@@ -78,7 +81,8 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     index[pairs["model"]] = pairs["new"]
     index[fates > _Fate.ALLELES_UNKNOWN] = -1
     flip = np.isin(fates, [_Fate.SWAPPED, _Fate.STRAND_FLIPPED_AND_SWAPPED])
-    return Match(index, flip, {fate.name.lower(): int((fates == fate).sum()) for fate in _Fate})
+    counts = {fate.name.lower(): int((fates == fate).sum()) for fate in _Fate}
+    return Match(index, flip, counts, np.flatnonzero(fates == _Fate.ALLELES_UNKNOWN))
 
 
 def _prepared(variants: pd.DataFrame) -> pd.DataFrame:

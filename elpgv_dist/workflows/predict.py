@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source
+from elpgv_dist.genotypes.counted_alleles import check_counted_alleles
 from elpgv_dist.genotypes.matching import Match, match_markers
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.results.folder import SUMMARY, OutputFolder, output_folder, plain
@@ -35,6 +36,7 @@ _PREDICTIONS = "predictions.csv"
 @dataclass(frozen=True)
 class _Request:
     min_overlap: float
+    same_alleles: bool
     covariate_file: Any
     id: str | None
     missing: Sequence[str]
@@ -47,6 +49,7 @@ def predict(
     out: PathLike | None = None,
     overwrite: bool = False,
     min_overlap: float = MIN_OVERLAP,
+    same_alleles: bool = False,
     covariate_file: Any = None,
     id: str | None = None,
     missing: Sequence[str] = (),
@@ -67,6 +70,8 @@ def predict(
         A folder for `predictions.csv` and `summary.json`, and whether it may replace another run.
     min_overlap
         The share of the model's markers that must be found.
+    same_alleles
+        Where a file names no alleles, trust that it counts the training ones, whatever its frequencies suggest.
     covariate_file, id
         A path or DataFrame with the new samples' covariates, for a binary trait's `probability`; and its ID column.
     missing
@@ -81,7 +86,7 @@ def predict(
     """
     if not 0 <= min_overlap <= 1:
         raise InputError(f"--min-overlap is a share from 0 to 1, such as 0.5 for half the markers, not {min_overlap}")
-    model, request = as_model(fit), _Request(min_overlap, covariate_file, id, as_texts(missing))
+    model, request = as_model(fit), _Request(min_overlap, same_alleles, covariate_file, id, as_texts(missing))
     notes = _limits(model, request)
     contents = [(name, list(trait.models), trait.blend) for name, trait in model.traits.items()]
     settings = fingerprint(identity.options_fingerprint("predict", vars(request)), model.run, contents)
@@ -143,6 +148,8 @@ def _score(
     """The predictions, and the account of the samples and markers."""
     source = open_source(genotypes, session.work_dir, session.runner, missing=request.missing, like=model.reading)
     match = _match(model, source, request.min_overlap)
+    if not request.same_alleles:
+        check_counted_alleles(source, match, model.variants["mean"].to_numpy(), session.runner)
     offsets, with_covariates = _offsets(model, source, request)
     scores, called = score(model, source, match, session, settings)
     tables = [

@@ -140,3 +140,15 @@ def test_the_pgs_catalog_file_has_its_header_and_the_same_weights(fitted, tmp_pa
     assert np.allclose(table["effect_weight"], fit.effects["variant_effect"].sel(traits="sick", methods="gebv"))
     with pytest.raises(ed.InputError, match="--overwrite"):
         fit.export(path, trait="sick")
+
+
+def test_a_table_that_counts_the_other_allele_is_refused_unless_vouched_for(herd, fitted, tmp_path):
+    table = pd.DataFrame(herd.calls, pd.Index(herd.ids, name="id"), herd.markers["sid"])
+    table.to_csv(tmp_path / "same.csv")
+    (2 - table).to_csv(tmp_path / "other.csv")
+    expected = fitted[0].predictions["gebv"]
+    assert np.allclose(ed.predict(fitted[1], tmp_path / "same.csv")["gebv"], expected, atol=1e-4)
+    with pytest.raises(ed.InputError, match=r"count other alleles.*--same-alleles"):
+        ed.predict(fitted[1], tmp_path / "other.csv", out=tmp_path / "scores")
+    assert not (tmp_path / "scores").exists()
+    assert ed.predict(fitted[1], tmp_path / "other.csv", same_alleles=True)["gebv"].corr(expected) < -0.9

@@ -1,0 +1,108 @@
+"""Telling from allele frequencies whether a file counts the alleles that a model does, where no names say so."""
+
+from __future__ import annotations
+
+import logging
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.matching import Match
+from elpgv_dist.genotypes.reading import Read, as_dosages
+from elpgv_dist.genotypes.source import Source
+
+logger = logging.getLogger(__name__)
+
+_SAMPLES_READ = 1024
+_MARKERS_READ = 16384
+_MARKERS_A_READ = 256
+# A marker can tell only if its training frequency is at least this far from a half.
+_TELLING = 0.2
+# Where a smaller share of the markers is, as in a biparental family, those few are so by chance.
+_FEWEST_TELLING = 0.2
+# Linked markers repeat each other, so a genome counts as no more than this many independent ones.
+_SEGMENTS = 300
+_STANDARD_ERRORS = 4
+# Frequencies near a half tell only all together, by a likeness that a genome of 30 segments doesn't give by chance.
+_MIRROR_LIKENESS, _FEWEST_MARKERS = 0.7, 30
+
+
+def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float64], runner: Runner) -> None:
+    """Refuse a source whose frequencies mirror the training `means` at markers that were matched without alleles."""
+    if not len(match.assumed):
+        return
+    new = _frequencies(source, match.index[match.assumed], runner)
+    seen = ~np.isnan(new)
+    old, new = means[match.assumed][seen] / source.ploidy - 0.5, new[seen] - 0.5
+    if evidence := _evidence(old, new):
+        raise InputError(
+            "the new genotypes seem to count other alleles than the training ones did, and the files don't both name "
+            f"their alleles: {evidence}. Code them as the training genotypes were, or use a format that names alleles "
+            "(VCF, PLINK, HapMap) for both. If they are coded alike and only come from a distant population, give "
+            "--same-alleles"
+        )
+    if not _evidence(old, -new):
+        logger.warning(
+            "The files don't both name their alleles, and frequencies can't confirm that they count the same ones at "
+            "%d marker(s). If they don't, the predictions are wrong.",
+            len(match.assumed),
+        )
+
+
+def _evidence(old: NDArray[Any], new: NDArray[Any]) -> str | None:
+    """What shows that other alleles are counted, if anything does. Frequencies are given less a half.
+
+    Markers whose counted allele was the rare one, and those where it was the common one, are also judged apart, since
+    a table that counts its own minor alleles differs from the training one only at the second kind.
+    """
+    weight, telling = min(1, _SEGMENTS / max(len(old), 1)), np.abs(old) >= _TELLING
+    if telling.sum() >= _FEWEST_TELLING * len(old):
+        for chosen in (telling, telling & (old > 0), telling & (old < 0)):
+            mirrored, allowed = _mirrored(old[chosen], new[chosen], weight)
+            if mirrored > allowed:
+                return (
+                    f"at {mirrored:.0%} of {chosen.sum():,} markers that can tell, the allele that was rare in "
+                    f"training is now the common one, where chance explains up to {allowed:.0%}"
+                )
+    if len(old) >= _FEWEST_MARKERS and old @ new < -_MIRROR_LIKENESS * np.linalg.norm(old) * np.linalg.norm(new):
+        return "their allele frequencies are the mirror image of the training ones"
+    return None
+
+
+def _mirrored(old: NDArray[Any], new: NDArray[Any], weight: float) -> tuple[float, float]:
+    """The share of markers well over on the other side of a half, and the most that drift and sampling explain.
+
+    How far the frequencies have moved is measured in a way that no change of allele alters:
+    it is large for one sample or one family, and small for many samples of the training population. However far
+    they have moved, mirrored markers can't well outnumber those that stayed on their side.
+    """
+    if not len(old):
+        return 0, 1
+    markers = weight * len(old)
+    drift = min(2 * float(np.mean(np.abs(np.abs(new) - np.abs(old)))), 0.4)
+    mirrored, alike = float(np.mean(new / old < -0.5)), float(np.mean(new / old > 0.5))
+    by_drift = drift + _STANDARD_ERRORS * math.sqrt(drift * (1 - drift) / markers)
+    by_symmetry = alike + _STANDARD_ERRORS * math.sqrt((mirrored + alike) / markers)
+    return mirrored, min(by_drift, by_symmetry) + 1 / markers
+
+
+def _frequencies(source: Source, markers: NDArray[np.int64], runner: Runner) -> NDArray[np.float64]:
+    """The counted alleles' frequencies in the first samples. Of many markers, only some stretches are read."""
+    step = max(_MARKERS_A_READ // source.chunks[0], 1) * source.chunks[0]
+    starts = np.unique(markers // step) * step
+    starts = starts[:: math.ceil(len(starts) / max(_MARKERS_READ // step, 4))].tolist()
+    spans = [slice(start, min(start + step, len(source.variants))) for start in starts]
+    samples = slice(0, min(len(source.samples), _SAMPLES_READ))
+    means = np.full(len(source.variants), np.nan)
+    for number, part in runner.run("Checking alleles", [partial(_means, source.block(s, samples)) for s in spans]):
+        means[spans[number]] = part
+    return means[markers] / source.ploidy
+
+
+def _means(read: Read) -> NDArray[np.float64]:
+    return np.ma.masked_invalid(as_dosages(read())).mean(axis=1).filled(np.nan)
