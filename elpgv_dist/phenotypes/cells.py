@@ -19,7 +19,8 @@ MISSING_LABELS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", 
 _MISSING_NUMBERS = MISSING_LABELS | {"na", "Na", "N/a", "NAN", "null", "None", "none", "-", "?"}
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _NEGATIVE_CODES = (-9, -99, -999, -9999, -99999)
-_POSITIVE_CODES = (99, 999, 9999, 99999)
+_DECIMAL_CODES = (-99.9, -99.99, -999.9, -999.99, -9999.9, -9999.99)
+_POSITIVE_CODES = (99, 999, 9999, 99999, 99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99)
 
 
 class NotNumeric(InputError):
@@ -162,14 +163,14 @@ def _check_codes(table: pd.DataFrame, column: str, values: NDArray, missing: Seq
     """Stop at -9 and its kin, and at 99 and its kin where they lie far beyond all other values."""
     if "none" in missing or not len(values):
         return
-    suspects = values[np.isin(values, _NEGATIVE_CODES)]
-    highest = np.fmax.reduce(values)
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    suspects = values[np.isin(values, [*_NEGATIVE_CODES, *(code for code in _DECIMAL_CODES if code == lowest)])]
     if not len(suspects) and highest in _POSITIVE_CODES:
         others = values[values < highest]
         if len(others) >= 10 and highest > others.max() + 5 * max(np.ptp(others), abs(others.max())):
             suspects = values[values == highest]
     if len(suspects):
-        code = int(suspects.min())
+        code = f"{suspects.min():g}"
         raise InputError(
             f"{table.attrs['name']}: column {column!r} holds {code}, a common code for a missing value; "
             f"give --missing={code} if it is one, or --missing none if it is a real value"

@@ -158,3 +158,28 @@ def test_damage_gives_calls_or_a_message(write, read, calls, name, start, length
     with contextlib.suppress(InputError):
         source = read(path)
         assert calls(source).shape == (len(source.variants), len(source.samples))
+
+
+@pytest.mark.parametrize(
+    ("ploidy", "shift", "code", "message"),
+    [(1, 0, -1, "--missing=-1"), (1, 0, 2, "write NA"), (2, 1, 0, "1/2/3"), (2, 1, NAN, "1/2/3")],
+)
+def test_a_coding_that_passes_for_another_is_refused(write, read, ploidy, shift, code, message):
+    rng = np.random.default_rng(4)
+    counts = rng.binomial(ploidy, rng.uniform(0.05, 0.95, 200), (80, 200)) + shift
+    table = pd.DataFrame(np.where(rng.random(counts.shape) < 0.05, code, counts)).add_prefix("snp")
+    with pytest.raises(InputError, match=message):
+        read(write("in.csv", table.to_csv()))
+
+
+@pytest.mark.parametrize("shift", [0, -1])
+def test_hybrids_that_are_mostly_heterozygous_are_read(write, read, calls, shift):
+    rng = np.random.default_rng(5)
+    counts = sum(rng.binomial(1, rng.beta(0.5, 0.5, 200), (80, 200)) for _ in ("mothers", "fathers"))
+    assert_array_equal(calls(read(write("in.csv", pd.DataFrame(counts + shift).add_prefix("snp").to_csv()))).T, counts)
+
+
+def test_what_describes_the_markers_is_no_sample(write, read):
+    assert list(read(write("maf.csv", "marker,MAF,a,b\np,0.25,0,1\nq,0.5,2,0\n")).samples) == ["a", "b"]
+    with pytest.raises(InputError, match="'Chromosome' describes the markers"):
+        read(write("map.csv", "line,p,q\nChromosome,1,2\na,0,1\nb,2,0\n"))

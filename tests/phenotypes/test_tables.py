@@ -189,3 +189,14 @@ def test_a_truncated_archive_is_refused(tmp_path, name):
     content = (tmp_path / "whole.xlsx").read_bytes() if name == "a.xlsx" else gzip.compress(CLEAN.encode())
     with pytest.raises(InputError, match="can't be read"):
         read_table(saved(tmp_path, content[:-20], name))
+
+
+@pytest.mark.parametrize("code", ["-99.9", "-9999.99", "999.9"])
+def test_a_missing_code_with_decimals_is_never_a_value(code):
+    table = read_table(
+        pd.DataFrame({"score": [*range(12), float(code)], "change": [*range(-20000, 4000, 2000), -99.9]})
+    )
+    assert numbers(table, "change")[-1] == -99.9
+    with pytest.raises(InputError, match=f"--missing={code} "):
+        numbers(table, "score")
+    assert np.isnan(numbers(table, "score", [code])[-1])

@@ -20,6 +20,7 @@ from elpgv_dist.genotypes.text.layout import Layout, split
 from elpgv_dist.genotypes.text.lines import numbered_lines
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
+_MAP_ROWS = {"chr", "chrom", "chromosome", "pos", "position", "maf"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         row = [_unquoted(text) for text in match.groups()]
         if row[0].lower() in _SUMMARY_ROWS:
             raise InputError(f"{path}, line {number}: '{row[0]}' is a summary, not a row of genotypes; remove it")
+        if layout.format == "table" and row[0].lower() in _MAP_ROWS:
+            raise InputError(f"{path}, line {number}: '{row[0]}' describes the markers, and is no sample; remove it")
         lines.append(number)
         labels.append(row)
         calls.append(line[match.end() :])

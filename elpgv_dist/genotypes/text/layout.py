@@ -31,7 +31,7 @@ _ROLES = {
     "counted": "counted",
     "alleles": "allele alleles",
     "other": "cm strand assembly center protlsid assaylsid panel panellsid qccode pat mat sex phenotype sire dam "
-    "father mother population pop breed index unnamed0",
+    "father mother population pop breed index unnamed0 maf callrate missing missingrate freq frequency heterozygosity",
 }
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
 _HEAD_LINES, _HEAD_CHARACTERS = 40, 1 << 22

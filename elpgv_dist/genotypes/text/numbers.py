@@ -111,6 +111,8 @@ class Numbers:
         highest = 2 if centred else max(math.ceil(max(seen)), 1)
         if ploidy is None:
             ploidy = self._ploidy(path, highest, example)
+            if not self._fractions and -1 not in self._declared.intersection(self._integers):
+                _check_ends(path, example, ploidy, int(centred))
         elif highest > ploidy:
             raise InputError(
                 f"{path} has calls from {min(seen):g} to {max(seen):g}, where counts from 0 to {ploidy} are expected. "
@@ -141,6 +143,23 @@ class Numbers:
                 f"If it stands for a missing call, give --missing {highest}"
             )
         return highest
+
+
+def _check_ends(path: Path, example: NDArray[Any], ploidy: int, offset: int) -> None:
+    """Refuse codings that pass for others: 1/2/3 for triploid counts, and 0/1 with a missing code for diploid ones."""
+    if ploidy == 3 and not _follows_frequency(-example, 0):
+        raise InputError(
+            f"{path} seems to code its calls 1/2/3, with 0, if any, for a missing one; code them 0/1/2, with NA"
+        )
+    if ploidy != 2:
+        return
+    low, middle, high = ((example == count - offset).mean(axis=1) for count in range(3))
+    # Few markers with both homozygotes are heterozygous in most samples, but many 0/1 markers are mostly 0, or 1.
+    crowded = np.mean((low > 0) & (high > 0) & (middle > 0.7)) > 0.1 and len(example) >= 30
+    if crowded and offset and not _follows_frequency(-example, 1):
+        raise InputError(f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing=-1")
+    if crowded and not offset and high.mean() < low.mean() and not _follows_frequency(example, 2):
+        raise InputError(f"{path} has calls of 0 and 1, and 2, which behaves as a missing call; write NA for it")
 
 
 def _follows_frequency(example: NDArray[Any], top: int) -> bool:
