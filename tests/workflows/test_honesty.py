@@ -8,6 +8,9 @@ from sklearn.linear_model import Ridge
 import elpgv_dist as ed
 from elpgv_dist.genotypes.arrays import ArraySource
 from elpgv_dist.methods.registry import METHODS
+from elpgv_dist.phenotypes import load_phenotypes
+from elpgv_dist.workflows.options import Options
+from elpgv_dist.workflows.partitions import partitions_of
 from tests.workflows.herd import draw_calls
 
 
@@ -113,3 +116,15 @@ def test_held_out_status_does_not_choose_markers_through_hardy_weinberg(herd, ca
     assert "cases and controls alike" in caplog.text
     tested = ed.fit(herd.bed, herd.table, **options).summary["qc"]["hwe"]["samples"]
     assert tested == (herd.phenotypes["sick"] == 0).sum()
+
+
+def test_groups_and_relatives_bind_the_inner_folds_too(herd, tmp_path):
+    (tmp_path / "pairs.txt").write_text("".join(f"{herd.ids[n]} {herd.ids[n + 8]}\n" for n in range(0, 176, 16)))
+    given = {"traits": ["fat"], "group": "family", "relatives": tmp_path / "pairs.txt"}
+    for command, splits in (("fit", {}), ("cv", {"folds": 3}), ("cv", {"test_fraction": 0.2})):
+        options = Options.of(command, given | splits)
+        records = load_phenotypes(herd.table, herd.ids, options.phenotypes)
+        for partition in partitions_of(records, herd.ids, np.ones(len(herd.ids), bool), options):
+            parts = [partition.split.test, *partition.split.inner]
+            clans = np.concatenate([np.unique(rows // 16) for rows in parts])
+            assert sorted(clans) == list(range(11))
