@@ -9,7 +9,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic
 
-from elpgv_dist.cluster.machine import available_memory, one_library_thread, task_memory
+from elpgv_dist.cluster.machine import available_memory, default_workers, one_library_thread, task_memory
 from elpgv_dist.cluster.progress import POLL_SECONDS, Cancelled, TaskProgress, listening
 from elpgv_dist.cluster.runner import T, WorkerLost
 
@@ -25,12 +25,13 @@ class ThreadRunner:
     workers
         The cores to use in all: a thread rests while the caller handles its result.
     memory
-        The bytes that one task may use; by default, an equal share of the machine.
+        The bytes that one task may use; by default, one core's share of the machine. Plans follow the memory, so
+        that share does not grow when fewer workers are asked for.
     """
 
     def __init__(self, workers: int = 1, memory: int | None = None) -> None:
         self.cores = workers
-        self.memory = task_memory(available_memory(), workers) if memory is None else memory
+        self.memory = memory or task_memory(available_memory(), max(workers, default_workers(None)))
 
     def run(
         self, label: str, tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None

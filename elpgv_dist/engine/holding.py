@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.engine.blocks import Block
+from elpgv_dist.engine.blocks import Block, packed_bytes
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.vectors import Floats, aligned
 
@@ -63,16 +63,21 @@ class _Holding:
     shift: Floats | None = None
 
     def block(self, shard: _Shard, start: int) -> Block:
-        """Passes go round in a cycle, so the first blocks stay for good and the rest are streamed."""
+        """Passes go round in a cycle, so the first blocks stay for good and the rest are streamed.
+
+        Room for one is set aside for the latest, which the next step of a sweep needs again.
+        """
         if (block := shard.cached.get(start) or shard.latest.get(start)) is None:
             shard.latest.clear()
             markers = slice(start, start + self.lease.width)
             block = self.lease.packed.load(shard.rows, markers)
             if self.shift is not None:
                 block.shift(self.shift[markers])
-            stays = block.nbytes <= shard.room
-            shard.room -= block.nbytes * stays
-            (shard.cached if stays else shard.latest)[start] = block
+            widest = packed_bytes(len(shard.rows), self.lease.width, self.lease.packed.dosages)
+            if block.nbytes + widest <= shard.room:
+                shard.cached[start], shard.room = block, shard.room - block.nbytes
+            elif block.nbytes <= shard.room:
+                shard.latest[start] = block
         return block
 
     def work(self, step: Step, shards: list[_Shard]) -> NDArray[np.float64]:

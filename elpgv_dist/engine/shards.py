@@ -25,12 +25,12 @@ from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.vectors import Floats
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
-from elpgv_dist.files import fingerprint
+from elpgv_dist.files import fingerprint, remove
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _SHARE_FOR_GENOTYPES = 0.6
-_SHARE_FOR_CACHE = 0.5
+_SHARE_FOR_CACHE = 0.6
 _VALUES_A_MESSAGE = 1 << 20
 _ATTEMPTS = 10
 
@@ -43,15 +43,15 @@ def fits_in_task(n_rows: int, n_markers: int, dosages: bool, memory: int) -> boo
 def block_width(n_rows: int, n_markers: int, dosages: bool) -> int:
     """Markers a step. Wide blocks save round trips, but their Gram matrices cost time and disk in proportion."""
     widest = 1024 if dosages else 2048 if n_rows <= 200_000 else 4096
-    return min(widest, -(-n_markers // 512) * 128)
+    return min(widest, -(-n_markers // 256) * 128)
 
 
 class Shards:
     """Some rows of the genotypes, cut into ranges of samples and spread over the workers."""
 
     def __init__(self, packed: Packed, rows: Rows, workspace: Workspace) -> None:
-        folder = workspace.folder / "shards" / fingerprint(packed.digest, rows)
-        self.packed, self._workspace = repack(packed, folder, workspace.runner, rows=rows), workspace
+        self.folder = workspace.folder / "shards" / fingerprint(packed.digest, rows)
+        self.packed, self._workspace = repack(packed, self.folder, workspace.runner, rows=rows), workspace
         self.n_samples, self.n_markers = len(rows), packed.n_markers
         self.width = block_width(len(rows), packed.n_markers, packed.dosages)
         self._name, self._tag = secrets.token_hex(8), (0, 0)
@@ -65,6 +65,11 @@ class Shards:
         with contextlib.suppress(WorkerLost):
             self._workspace.runner.step(dict.fromkeys(self._leases, partial(release, self.packed.folder)))
 
+    @staticmethod
+    def discard(workspace: Workspace) -> None:
+        """Delete the copies of chosen rows that shards have made, and whatever was stored beside them."""
+        remove(workspace.folder / "shards")
+
     def shift(self, amounts: NDArray[Any]) -> None:
         """From now on, take an amount off each marker's centred values."""
         self._name, self._shift = secrets.token_hex(8), amounts.astype(np.float32)
@@ -77,7 +82,8 @@ class Shards:
         self._leases = {}
         for (owner, threads), first, stop in zip(owners.items(), edges, edges[1:], strict=False):
             if shards := tuple(range(first, stop)):
-                cache = int(_SHARE_FOR_CACHE * threads * self._workspace.memory)
+                # A resumed run keeps its plan, but may now have smaller workers.
+                cache = int(_SHARE_FOR_CACHE * threads * min(self._workspace.memory, self._workspace.runner.memory))
                 self._leases[owner] = Lease(self._name, self.packed, shards, self.width, threads, cache)
 
     def persist(self, whole_pass: Callable[[], T]) -> T:

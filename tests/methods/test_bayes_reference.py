@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from bed_reader import open_bed
 
+from elpgv_dist.cluster.client import ClientRunner
 from elpgv_dist.methods.bayes import Sampler
 from elpgv_dist.phenotypes.records import Design, Term
-from tests.methods.samplers import TOO_LITTLE_FOR_A_BATCH, column_of, problem_of
+from tests.methods.samplers import column_of, problem_of
 
 BGLR = {"bayesa": "BayesA", "bayesb": "BayesB", "bayescpi": "BayesCpi", "bayeslasso": "BL"}
 
@@ -45,10 +46,13 @@ def mice(data, tmp_path):
 
 
 @pytest.mark.parametrize("schedule", ["fused", "dosages", "sharded"])
-def test_wheat(schedule, wheat, reference, tmp_path):
+def test_wheat(schedule, wheat, reference, tmp_path, request):
     values, summary, held = tables(reference, "wheat_yield_1")
     calls = wheat.astype(np.float32) if schedule == "dosages" else wheat
-    problem = problem_of(calls, tmp_path, memory=TOO_LITTLE_FOR_A_BATCH if schedule == "sharded" else 10**9)
+    if schedule == "sharded":
+        problem = problem_of(calls, tmp_path, runner=ClientRunner(request.getfixturevalue("client")), memory=10**6)
+    else:
+        problem = problem_of(calls, tmp_path)
     for name, estimate in fit(problem, values, list(BGLR), 10_000).items():
         r, slope = agreement(estimate.values[held], values.loc[held, BGLR[name]])
         assert r > (0.998 if name == "bayesb" else 0.9995)
@@ -57,7 +61,7 @@ def test_wheat(schedule, wheat, reference, tmp_path):
         assert estimate.details["residual_variance"] == pytest.approx(expected["residual_variance"], rel=0.02)
         if name == "bayescpi":
             assert estimate.details["nonzero_share"] == pytest.approx(expected["nonzero_share"], abs=0.1)
-    assert (tmp_path / "grams").exists() == (schedule == "sharded")
+        assert estimate.details["sharded"] == (schedule == "sharded")
 
 
 def test_mice_with_sex(mice, reference):

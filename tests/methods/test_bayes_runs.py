@@ -34,7 +34,8 @@ def test_shards_draw_the_same_chain_as_one_process(tmp_path):
     whole, sharded = problem_of(CALLS, tmp_path / "a"), problem_of(CALLS, tmp_path / "b", memory=TOO_LITTLE_FOR_A_BATCH)
     columns, samplers = [column_of(whole, polygenic(whole, k), k) for k in range(16)], [Sampler("bayesa", 10)]
     np.testing.assert_allclose(effects(samplers, sharded, columns), effects(samplers, whole, columns), atol=1e-4)
-    assert (tmp_path / "b/grams").exists()
+    assert Sampler.fit(samplers, sharded, columns)[0][0].details["sharded"]
+    assert not (tmp_path / "b/shards").exists()
 
 
 def test_spare_lanes_repeat_the_kept_models(tmp_path):

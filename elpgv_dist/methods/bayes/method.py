@@ -61,6 +61,7 @@ def _sample(
     groups = [[lane for lane, (own, _) in enumerate(lanes) if own == position] for position in range(len(batch.chains))]
     effects = np.column_stack([chains.effects[:, group].mean(axis=1) for group in groups])
     details = [_pooled([chains.details[lane] for lane in group], batch.chains[group[0]]) for group in groups]
+    details = [own | {"sharded": batch.sharded} for own in details]
     columns = [chain.column for chain in batch.chains]
     found = estimates(genotypes, columns, effects, details, runner)
     return [dataclasses.replace(own, liability=column.trait.binary) for own, column in zip(found, columns, strict=True)]
@@ -93,6 +94,8 @@ def _fit_batches(planned: list[Batch], problem: Problem) -> dict[Chain, Estimate
     for number, batch in enumerate(sharded, 1):
         label = f"Sampling on shards, batch {number} of {len(sharded)}"
         results.append(workspace.remember(label, partial(_fit_on_shards, batch, problem, label)))
+        if number == len(sharded) or not np.array_equal(batch.rows, sharded[number].rows):
+            Shards.discard(workspace)
     return {
         chain: estimate
         for batch, result in zip(whole + sharded, results, strict=True)

@@ -115,7 +115,7 @@ class Sharded:
     def __init__(self, shards: Shards, workspace: Workspace) -> None:
         self.genotypes, shift = shards, _row_means(shards)
         shards.shift(shift)
-        folder = workspace.folder / "grams" / shards.packed.digest
+        folder = shards.folder / "grams"
         self._blocks = [
             (slice(start, min(start + shards.width, shards.n_markers)), folder / f"{start}.bin")
             for start in range(0, shards.n_markers, shards.width)

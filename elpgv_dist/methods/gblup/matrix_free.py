@@ -51,7 +51,7 @@ def fit_matrix_free(
             results.append(workspace.remember(f"GBLUP {number}", fit))
             # Shards copy their rows of the genotypes, and the plan has disk for one such copy.
             if following is None or not np.array_equal(_rows(setting, groups), _rows(setting, following)):
-                remove(workspace.folder / "shards")
+                Shards.discard(workspace)
         remove(setting.folder / "journal")
     else:
         pairs = zip(batches, plan.passes, strict=True)
