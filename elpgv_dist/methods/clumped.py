@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
 from elpgv_dist.methods.additive import estimates
+from elpgv_dist.methods.odds import case_shares, log_odds_ratios
 from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
 from elpgv_dist.methods.ranking import Ranking, batch_size, rank_markers, ranking_memory, ranking_seconds
 from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, part_of, seed_for, slices
@@ -31,6 +32,14 @@ class Fold(NamedTuple):
     training: Adjusted
     ranking: Ranking
     held_out: Adjusted
+
+
+class _Job(NamedTuple):
+    """What a task needs of a column. `shares` are its samples' classes, if effects are to be log odds ratios."""
+
+    whole: Adjusted
+    seed: int
+    shares: NDArray[np.float64] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,7 @@ class ClumpedScore(ABC):
     """
 
     additive: ClassVar[bool] = True
+    logistic: ClassVar[bool] = False
     name: str
     folds: int = 5
     test_fraction: float = 0.1
@@ -95,32 +105,40 @@ class ClumpedScore(ABC):
     def scores(self, problem: Problem, columns: Sequence[Column]) -> list[Score]:
         """Fit each column's score. A task takes as many columns as can be ranked in one pass, with their folds."""
         genotypes, workspace = problem.genotypes, problem.workspace
-        cases = [(adjusted_of(column), seed_for(column, self.name)) for column in columns]
-        most = max(len(response.rows) for response, _ in cases)
+        jobs = [self._job(problem, column) for column in columns]
+        most = max(len(job.whole.rows) for job in jobs)
         size = max(batch_size(most, genotypes.n_markers, workspace.memory) // (self.folds + 1), 1)
         tasks = [
-            partial(self._fit_batch, genotypes, problem.contigs, problem.positions, cases[batch])
-            for batch in slices(len(cases), size)
+            partial(self._fit_batch, genotypes, problem.contigs, problem.positions, jobs[batch])
+            for batch in slices(len(jobs), size)
         ]
         return [score for batch in workspace.run(f"Choosing markers for {self.name}", tasks) for score in batch]
+
+    def _job(self, problem: Problem, column: Column) -> _Job:
+        shares = case_shares(problem.design, column) if self.logistic and column.trait.binary else None
+        return _Job(adjusted_of(column), seed_for(column, self.name), shares)
 
     def _fit_batch(
         self,
         genotypes: Packed,
         contigs: NDArray[np.int32],
         positions: NDArray[np.int64],
-        cases: Sequence[tuple[Adjusted, int]],
+        jobs: Sequence[_Job],
     ) -> list[Score]:
-        splits = [self._splits(whole, seed) for whole, seed in cases]
-        responses = [whole for whole, _ in cases] + [training for own in splits for training, _ in own]
+        splits = [self._splits(job.whole, job.seed) for job in jobs]
+        responses = [job.whole for job in jobs] + [training for own in splits for training, _ in own]
+        owners = [*jobs, *(job for job, own in zip(jobs, splits, strict=True) for _ in own)]
         rankings = rank_markers(genotypes, responses, self.candidates(genotypes.n_markers))
         for k, response in enumerate(responses):
             report(k / len(responses))
             rankings[k] = self._clumped(genotypes, contigs, positions, rankings[k], response.rows)
-        inner = iter(rankings[len(cases) :])
+            if (shares := owners[k].shares) is not None:
+                ratios = log_odds_ratios(genotypes, rankings[k].markers, response, shares)
+                rankings[k] = replace(rankings[k], effects=ratios)
+        inner = iter(rankings[len(jobs) :])
         return [
-            self.choose(genotypes, whole, ranking, [Fold(training, next(inner), rest) for training, rest in own])
-            for (whole, _), ranking, own in zip(cases, rankings, splits, strict=False)
+            self.choose(genotypes, job.whole, ranking, [Fold(training, next(inner), rest) for training, rest in own])
+            for job, ranking, own in zip(jobs, rankings, splits, strict=False)
         ]
 
     def _splits(self, whole: Adjusted, seed: int) -> list[tuple[Adjusted, Adjusted]]:

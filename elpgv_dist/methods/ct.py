@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 class ClumpThreshold(ClumpedScore):
     """Sum single-marker effects up to the best of `thresholds`. `ClumpedScore` has the other settings.
 
-    The sum is scaled by its slope in the held-out folds, because effects that were chosen for their size overshoot.
+    For a binary trait the effects are log odds ratios. The sum is scaled by its slope in the held-out folds, which
+    puts it in the trait's units and allows for the overshoot of effects that were chosen for their size.
     """
 
+    logistic: ClassVar[bool] = True
     name: str = "ct"
     thresholds: tuple[float, ...] = (5e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.005, 0.01, 0.05, 0.1, 0.2, 0.5, 1.0)
 
