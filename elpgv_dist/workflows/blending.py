@@ -90,17 +90,23 @@ def _calibration(blend: Blend, evidence: Evidence, prevalence: float | None) -> 
     marginal = calibrate(np.zeros(len(rows)), classes[rows], offsets[rows], prevalence)
     known = evidence.scored if len(evidence.partition.split.test) else evidence.scored.at(rows)
     scores = blend.genetic_values(known.members)["ensemble"]
-    slope = 1 / np.sqrt(1 + _unpredicted_variance(blend, evidence, float(scores.var())))
+    covariate_variance = float(np.var(marginal.offset_slope * offsets[rows]))
+    slope = 1 / np.sqrt(_unpredicted_variance(blend, evidence, float(scores.var()), covariate_variance))
     widening = np.sqrt(1 + slope**2 * scores.var())
     intercept = marginal.intercept * widening - slope * scores.mean()
     return Calibration(float(intercept), float(slope), float(marginal.offset_slope * widening), marginal.log_odds_shift)
 
 
-def _unpredicted_variance(blend: Blend, evidence: Evidence, predicted: float) -> float:
-    """The genetic variance that probit members miss, which their unit residual variance doesn't include."""
+def _unpredicted_variance(blend: Blend, evidence: Evidence, predicted: float, covariate_variance: float) -> float:
+    """The variance of the liability that neither the covariates nor the scores explain, in the scores' units.
+
+    A probit member's liability has a residual variance of 1. A linear member's has a total variance of 1, of which
+    the covariates take their part: `covariate_variance` for each unit that they leave.
+    """
     if evidence.gblup is None:
-        return 0.0
+        return 1.0
     share = sum(weight for name, weight in blend.ensemble.weights.items() if evidence.estimates[name].liability)
     h2 = evidence.gblup.details["h2"] * evidence.unit**2 * evidence.mean * (1 - evidence.mean)
     h2 = min(h2, _HIGHEST_LIABILITY_H2)
-    return share * max(h2 / (1 - h2) - predicted, 0.0)
+    variance = (share / np.sqrt(1 - h2) + (1 - share) / np.sqrt(1 + covariate_variance)) ** 2
+    return float(max(variance - predicted, variance * (1 - h2)))
