@@ -35,11 +35,11 @@ class _FilesByContent(IndexDataCacheFile):
 
     def __init__(self, folder: str, base: str, module: str) -> None:
         super().__init__(folder, base, None)
-        self._base, self._module = base, module
+        self._base, self._source = base, _source_digest(module)  # now, before the file can change under us
 
     def _name(self, key: tuple[Any, ...]) -> str:
         signature, processor, _ = key
-        return f"{self._base}.{fingerprint(signature, processor, numba.__version__, _source_digest(self._module))}.nbc"
+        return f"{self._base}.{fingerprint(signature, processor, numba.__version__, self._source)}.nbc"
 
     def load(self, key: tuple[Any, ...]) -> Any:
         try:

@@ -46,6 +46,11 @@ def block_width(n_rows: int, n_markers: int, dosages: bool) -> int:
     return min(widest, -(-n_markers // 256) * 128)
 
 
+def discard_shards(workspace: Workspace) -> None:
+    """Delete the copies of chosen rows that shards have made, and whatever was stored beside them."""
+    remove(workspace.folder / "shards")
+
+
 class Shards:
     """Some rows of the genotypes, cut into ranges of samples and spread over the workers."""
 
@@ -64,11 +69,6 @@ class Shards:
     def __exit__(self, *error: object) -> None:
         with contextlib.suppress(WorkerLost):
             self._workspace.runner.step(dict.fromkeys(self._leases, partial(release, self.packed.folder)))
-
-    @staticmethod
-    def discard(workspace: Workspace) -> None:
-        """Delete the copies of chosen rows that shards have made, and whatever was stored beside them."""
-        remove(workspace.folder / "shards")
 
     def shift(self, amounts: NDArray[Any]) -> None:
         """From now on, take an amount off each marker's centred values."""

@@ -15,7 +15,7 @@ from elpgv_dist.cluster.progress import TaskProgress, report
 from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import tile_samples
-from elpgv_dist.engine.shards import Shards, block_width
+from elpgv_dist.engine.shards import Shards, block_width, discard_shards
 from elpgv_dist.methods.additive import estimates
 from elpgv_dist.methods.bayes import batches
 from elpgv_dist.methods.bayes.batches import Batch
@@ -95,7 +95,7 @@ def _fit_batches(planned: list[Batch], problem: Problem) -> dict[Chain, Estimate
         label = f"Sampling on shards, batch {number} of {len(sharded)}"
         results.append(workspace.remember(label, partial(_fit_on_shards, batch, problem, label)))
         if number == len(sharded) or not np.array_equal(batch.rows, sharded[number].rows):
-            Shards.discard(workspace)
+            discard_shards(workspace)
     return {
         chain: estimate
         for batch, result in zip(whole + sharded, results, strict=True)

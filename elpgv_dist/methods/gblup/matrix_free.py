@@ -9,7 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from elpgv_dist.cluster.progress import Progress, report
-from elpgv_dist.engine.shards import Shards
+from elpgv_dist.engine.shards import Shards, discard_shards
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.files import private_folder, remove
 from elpgv_dist.methods.gblup import lanczos, stochastic
@@ -51,7 +51,7 @@ def fit_matrix_free(
             results.append(workspace.remember(f"GBLUP {number}", fit))
             # Shards copy their rows of the genotypes, and the plan has disk for one such copy.
             if following is None or not np.array_equal(_rows(setting, groups), _rows(setting, following)):
-                Shards.discard(workspace)
+                discard_shards(workspace)
         remove(setting.folder / "journal")
     else:
         pairs = zip(batches, plan.passes, strict=True)
