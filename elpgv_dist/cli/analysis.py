@@ -19,7 +19,7 @@ def demo(out: str, **chosen: Any) -> None:
     """Simulate a breeding population, fit it, and show the result."""
     from elpgv_dist.workflows.demo import demo
 
-    _show(demo(out, **given(chosen)), out)
+    click.echo(demo(out, **given(chosen)))
 
 
 @click.command()
@@ -125,7 +125,7 @@ def _analyse(
         raise click.UsageError("Missing option '--out'.")
     else:
         run = ed.fit if command == "fit" else ed.cross_validate
-        _show(run(genotypes, phenotypes, out=out, overwrite=overwrite, **given(rest)), out)
+        _show(run(genotypes, phenotypes, out=out, overwrite=overwrite, **given(rest)), f"{out}; start with report.html")
 
 
 def _show(result: object, out: str) -> None:

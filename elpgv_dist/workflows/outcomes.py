@@ -47,9 +47,9 @@ class Outcome(Shown, ABC):
         """Write the same folder as the command line does. Another run's results are replaced only with `overwrite`."""
         with full_disk_explained(), output_folder(out, self.files(), overwrite=overwrite) as folder:
             folder.claim(self.summary["run"])
-            self.publish(folder)
+            self._publish(folder)
 
-    def publish(self, folder: OutputFolder) -> None:
+    def _publish(self, folder: OutputFolder) -> None:
         """Put the results in a folder that this run has claimed."""
         with folder.publish(self.summary["run"], self.summary) as stage:
             self._write(stage)

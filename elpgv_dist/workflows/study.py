@@ -20,7 +20,7 @@ from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike, fingerprint
+from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import Source
 from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.phenotypes.loading import Phenotypes, load_phenotypes
@@ -97,11 +97,14 @@ def run_study(
         run = fingerprint(settings, files or content)
         if folder and not files and folder.claim(run):
             return _finished(kind, folder.path)
-        study = _train(inputs, packed, options, session, fingerprint(settings, content))
+        job, cores = inputs.job, session.runner.cores
+        workspace = session.workspace(fingerprint(settings, content), lambda size: job.plan(cores, size).task_memory)
+        study = _train(inputs, packed, options, session, workspace)
         summary = identity.recipe(options.command, run, genotypes, given) | study.summary
         result = conclude(replace(study, summary=summary | {"seconds": round(time.monotonic() - started, 2)}))
         if folder:
-            result.publish(folder)
+            result._publish(folder)
+        remove(workspace.folder)  # or a named work folder would tie the next such run to this plan
         return result
 
 
@@ -175,10 +178,8 @@ def is_listed(name: str, names: Collection[str]) -> bool:
     return name.casefold() in map(str.casefold, names)
 
 
-def _train(inputs: _Inputs, packed: Packed, options: Options, session: Session, key: str) -> Study:
-    job, cores = inputs.job, session.runner.cores
-    workspace = session.workspace(key, lambda memory: job.plan(cores, memory).task_memory)
-    chosen = job.plan(cores, workspace.memory)
+def _train(inputs: _Inputs, packed: Packed, options: Options, session: Session, workspace: Workspace) -> Study:
+    chosen = inputs.job.plan(session.runner.cores, workspace.memory)
     write_json(chosen.to_json(), workspace.folder / "plan.json")
     logger.info("%s", chosen)
     quality = run_qc(packed, inputs.source.variants, options.qc, workspace, _controls(inputs.phenotypes, options))

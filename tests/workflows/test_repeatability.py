@@ -63,6 +63,7 @@ def test_a_named_work_folder_is_a_cache_that_never_serves_other_phenotypes(herd,
     flipped = ed.fit(herd.bed, herd.phenotypes.assign(milk=-herd.phenotypes["milk"]), work_dir=tmp_path, **OPTIONS)
     packed = sorted(tmp_path.glob("packed-*"))
     assert_same(ed.fit(herd.bed, herd.table, work_dir=tmp_path, **OPTIONS), alone)
+    assert not list(tmp_path.glob("run-*"))
     assert np.allclose(flipped.predictions["gblup"], -alone.predictions["gblup"], atol=1e-4)
     assert packed == sorted(tmp_path.glob("packed-*")) != []
     assert (tmp_path / "notes.txt").read_text() == "mine"
