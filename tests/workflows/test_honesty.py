@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge
 
 import elpgv_dist as ed
 from elpgv_dist.genotypes.arrays import ArraySource
-from elpgv_dist.methods.registry import METHODS
+from elpgv_dist.methods.boosting import Boosting
+from elpgv_dist.methods.registry import DEFAULT_METHODS, METHODS
 from elpgv_dist.phenotypes import load_phenotypes
 from elpgv_dist.workflows.options import Options
 from elpgv_dist.workflows.partitions import partitions_of
@@ -37,6 +38,9 @@ def test_changing_held_out_phenotypes_changes_no_prediction(herd, rule, methods)
         for table in (herd.phenotypes, changed)
     )
     assert list(before.out_of_fold["sample"]) == [*held_out, *held_out]
+    names = [method if isinstance(method, str) else method[0] for method in methods]
+    assert (before.out_of_fold.groupby("trait")[[*names, "ensemble"]].std() > 0).all(axis=None)
+    assert before.out_of_fold["probability"].count() == len(held_out)
     pd.testing.assert_frame_equal(predictions_of(before), predictions_of(after), check_exact=True)
     assert not np.allclose(before.metrics["r"], after.metrics["r"])
 
@@ -53,19 +57,19 @@ def test_a_fold_is_blind_to_itself_though_its_inner_fits_are_shared(herd):
     assert not np.allclose(before.out_of_fold["ensemble"][~first], after.out_of_fold["ensemble"][~first])
 
 
-def test_permuted_traits_are_not_predicted(data):
-    wheat, random = pd.read_csv(data / "wheat/wheat_pheno.csv"), np.random.default_rng(0)
+def test_permuted_traits_are_not_predicted_by_the_default_ensemble(data):
+    wheat, random = pd.read_csv(data / "wheat/wheat_pheno.csv")[:400], np.random.default_rng(0)
     permuted = {f"noise{number}": random.permutation(wheat["yield_1"]) for number in range(20)}
     result = ed.cross_validate(
         data / "wheat/wheat_geno.csv",
         wheat[["line"]].assign(**permuted),
         traits=list(permuted),
-        methods=["gblup", "bayesb"],
-        iterations=40,
-        folds=4,
+        methods=[Boosting(trees=10, markers=100) if name == "boosting" else name for name in DEFAULT_METHODS],
+        iterations=20,
+        folds=3,
     )
     means = result.metrics.groupby("method")["r"].mean()
-    assert set(means.index) == {"gblup", "bayesb", "ensemble", "gebv"}
+    assert set(means.index) == {*DEFAULT_METHODS, "ensemble", "gebv"}
     assert means.abs().max() < 0.04
 
 
