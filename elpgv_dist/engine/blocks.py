@@ -7,6 +7,7 @@ Z is samples by markers and centred: a call less its marker's mean, and zero whe
 from __future__ import annotations
 
 import functools
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -16,12 +17,13 @@ from numpy.typing import NDArray
 
 from elpgv_dist.engine import codes, patterns
 from elpgv_dist.engine.patterns import BUNDLE, GROUP, MISSING, Patterns
-from elpgv_dist.engine.vectors import MOST_LANES, Floats, aligned, lanes_of
+from elpgv_dist.engine.vectors import MOST_LANES, Floats, aligned, as_aligned, lanes_of
 
 Markers = slice | NDArray[np.int64] | None
 PAIR = 2 * GROUP  # blocks are stored, and start, in whole pairs of groups
 _WIDTHS = (4, 16, MOST_LANES)
 _DECODED_AT_ONCE = 1 << 21
+_scratch = threading.local()
 
 
 class Operator(Protocol):
@@ -79,10 +81,6 @@ class Block(ABC):
     def shift(self, amounts: NDArray[Any]) -> None:
         """Take a further amount off each marker's centred values."""
 
-    def add_product(self, effects: NDArray[Any], out: Floats) -> None:
-        """out += Z B."""
-        out += self.multiply(effects)
-
     def gram(self, markers: Markers = None) -> Floats:
         """Z'Z of some markers."""
         z = self.decode(markers)
@@ -99,6 +97,13 @@ class Block(ABC):
             z = z.reshape(-1, width, self.n_samples)
             np.matmul(z, z.transpose(0, 2, 1), out=grams[first : first + step])
         return grams
+
+
+def _tables(width: int) -> Floats:
+    """This thread's tables. Making them anew would cost a tenth of the work on a shard's block."""
+    if (name := f"tables{width}") not in vars(_scratch):
+        setattr(_scratch, name, patterns.new_tables(width))
+    return getattr(_scratch, name)
 
 
 class HardCalls(Block):
@@ -118,12 +123,10 @@ class HardCalls(Block):
         parts = []
         for first in range(0, given.shape[1], MOST_LANES):
             columns = given[:, first : first + MOST_LANES]
-            count = columns.shape[1]
-            width = next(width for width in _WIDTHS if width >= count)
-            padded, out = aligned(rows_in, width), aligned(rows_out, width)
-            padded[: len(columns), :count] = columns
-            add(self.patterns, padded, out, patterns.new_tables(width), lanes_of(width))
-            parts.append(out[:, :count])
+            width = next(width for width in _WIDTHS if width >= columns.shape[1])
+            out = aligned(rows_out, width)
+            add(self.patterns, as_aligned(columns, rows_in, width), out, _tables(width), lanes_of(width))
+            parts.append(out[:, : columns.shape[1]])
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((rows_out, 0), np.float32), *parts])
 
     def multiply(self, effects: NDArray[Any]) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.engine.blocks import Block, packed_bytes
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.engine.vectors import Floats, aligned
+from elpgv_dist.engine.vectors import Floats, aligned, as_aligned
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,11 @@ class _Holding:
     def work(self, step: Step, shards: list[_Shard]) -> NDArray[np.float64]:
         """Sums of float32 terms are all but exact in float64, so it does not matter who holds which shard."""
         sums = np.zeros((step.summed.stop - step.summed.start, shards[0].residuals.shape[1]))
+        change = as_aligned(step.change, *step.change.shape)
         for shard in shards:
-            for offset in range(0, len(step.change), self.lease.width):
+            for offset in range(0, len(change), self.lease.width):
                 block = self.block(shard, step.changed.start + offset)
-                block.add_product(step.change[offset : offset + block.n_markers], shard.residuals)
+                shard.residuals += block.multiply(change[offset : offset + block.n_markers])
             for offset in range(0, len(sums), self.lease.width):
                 block = self.block(shard, step.summed.start + offset)
                 sums[offset : offset + block.n_markers] += block.project(shard.residuals)

@@ -7,6 +7,7 @@ i-th run of that many values in a contiguous array, so row i of an array with on
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -34,10 +35,20 @@ def lanes_of(width: int) -> Lanes:
 
 def aligned(*shape: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
     start = -spare.ctypes.data % _CACHE_LINE // 4
     return spare[start : start + size].reshape(shape)
+
+
+def as_aligned(values: NDArray[Any], rows: int, width: int) -> Floats:
+    """The values as a kernel takes them, filled out with zeros. They are copied only if they must be."""
+    fitting = values.shape == (rows, width) and values.dtype == np.float32
+    if fitting and values.flags.carray and not values.ctypes.data % _CACHE_LINE:
+        return values
+    padded = aligned(rows, width)
+    padded[: len(values), : values.shape[1]] = values
+    return padded
 
 
 class Vector(types.Type):
