@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 
 import click
@@ -43,4 +44,9 @@ for command in (*analysis.COMMANDS, *data.COMMANDS, cluster):
 def main() -> None:
     """Run the command line."""
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
-    elpgv(prog_name="elpgv")
+    # Importing the libraries makes a million lasting objects, which the collector would go through again and again.
+    gc.set_threshold(100_000)
+    try:
+        elpgv(prog_name="elpgv")
+    finally:
+        gc.freeze()

@@ -14,7 +14,7 @@ Tile = tuple[slice, slice]
 
 _LONGEST_EDGE = 4096
 # Below this edge, decoding a tile's genotypes costs more than a few percent of multiplying them.
-_SHORT_EDGE = 1280
+_SHORT_EDGE = 2560
 _STEP_MARKERS = 2048
 
 

@@ -43,7 +43,7 @@ class Patterns(NamedTuple):
 
 def new_tables(width: int) -> Floats:
     """Room for a bundle's tables and its buckets, which are zero between uses."""
-    return aligned(2 * _BUCKETS, width)
+    return aligned(3 * _BUCKETS, width)
 
 
 @inline
@@ -106,10 +106,11 @@ def fold(z: Patterns, bundle: int, tables: Floats, sums: Floats, lanes: Lanes) -
     for part in range(_GROUPS):
         group = _GROUPS * bundle + part
         values, own = z.values[GROUP * group :], sums[GROUP * part :]
-        if z.complete[group]:
-            _fold(values, tables, _BUCKETS + part * _STRIDE, own, 3, lanes)
-        else:
-            _fold(values, tables, _BUCKETS + part * _STRIDE, own, 4, lanes)
+        for start in range(_BUCKETS + part * _STRIDE, 3 * _BUCKETS, _BUCKETS):
+            if z.complete[group]:
+                _fold(values, tables, start, own, 3, lanes)
+            else:
+                _fold(values, tables, start, own, 4, lanes)
 
 
 @inline
@@ -128,8 +129,9 @@ def _look_up(calls: NDArray[np.uint8], bundle: int, i: int, tables: Floats, lane
 
 @inline
 def _drop(calls: NDArray[np.uint8], bundle: int, i: int, residual: Vec, tables: Floats, lanes: Lanes) -> None:
+    """Odd and even samples have their own buckets, since neighbours often share a byte and would wait in line."""
     for part in range(_GROUPS):
-        bucket = _BUCKETS + part * _STRIDE + calls[_line(calls, bundle, part), i]
+        bucket = _BUCKETS + _BUCKETS * (np.intp(i) & 1) + part * _STRIDE + calls[_line(calls, bundle, part), i]
         store(tables, bucket, load(tables, bucket, lanes) + residual)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 # VCF Zarr and cyvcf2 pad a call of lower ploidy with this; -1 is a missing allele.
 _PADDING = -2
+_CALLS_IN_CACHE = 1 << 16
 
 
 def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
@@ -20,9 +21,22 @@ def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
     >>> count_alleles(np.array([[[0, 1], [1, -2], [-1, 1]]]), np.array([1]))
     array([[ 1,  2, -1]], dtype=int8)
     """
-    ploidy = calls.shape[2]
+    step = max(_CALLS_IN_CACHE // max(calls.shape[1], 1), 1)
+    starts = range(0, max(len(calls), 1), step)
+    return np.concatenate([_count(calls[start : start + step], alleles[start : start + step]) for start in starts])
+
+
+def _copies(calls: NDArray[Any]) -> list[NDArray[Any]]:
+    if calls.shape[2] == 2 and calls.dtype == np.int8:
+        # Splitting 16-bit words is several times faster than picking out every other byte.
+        words = np.ascontiguousarray(calls).view("<i2")[:, :, 0]
+        return [words.astype(np.int8), (words >> 8).astype(np.int8)]
+    return [np.ascontiguousarray(calls[:, :, copy]) for copy in range(calls.shape[2])]
+
+
+def _count(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
+    ploidy, copies = calls.shape[2], _copies(calls)
     wanted = alleles.astype(calls.dtype)[:, None]
-    copies = [np.ascontiguousarray(calls[:, :, copy]) for copy in range(ploidy)]
     counts = (copies[0] == wanted).view(np.int8)
     for copy in copies[1:]:
         counts += (copy == wanted).view(np.int8)
