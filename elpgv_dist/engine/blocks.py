@@ -113,7 +113,8 @@ class HardCalls(Block):
         self.n_samples, self.n_markers, self.nbytes = calls.shape[1], len(means), calls.nbytes
         padded = len(means) + -len(means) % BUNDLE
         values, whole = np.zeros((padded, 4), np.float32), np.ones(padded, bool)
-        values[: len(means), :MISSING] = (np.arange(MISSING)[:, None] - means).T
+        for code in range(MISSING):
+            values[: len(means), code] = code - means
         whole[: len(means)] = complete
         whole[GROUP * len(calls) :] = False  # these read another group's bytes
         self.patterns = Patterns(calls, values, whole.view(np.uint32) == 0x01010101)
@@ -158,7 +159,7 @@ class HardCalls(Block):
         return (self._counts @ np.array([[0, 0], [1, 1], [2, 4], [0, 0]])).astype(np.float64)
 
     def shift(self, amounts: NDArray[Any]) -> None:
-        self.patterns.values[: self.n_markers] -= amounts[:, None]
+        self.patterns.values[: self.n_markers] -= np.repeat(amounts, 4).reshape(-1, 4)
 
 
 class Dosages(Block):

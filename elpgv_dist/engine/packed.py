@@ -41,6 +41,9 @@ def _statistic(folder: Path, digest: str, name: str) -> NDArray[Any]:
 
 def _runs(index: Rows, size: int, gap: int | None = None) -> Iterator[tuple[int, slice]]:
     """Cut a sorted index where it crosses a multiple of `size` or leaps a gap. Yields multiple and positions."""
+    if len(index) and index[0] // size == index[-1] // size and index[-1] - index[0] < len(index):
+        yield int(index[0]) // size, slice(0, len(index))  # a shard's block, thousands of times a sweep
+        return
     cuts = np.diff(index // size) > 0
     if gap is not None:
         cuts |= np.diff(index) > gap

@@ -18,7 +18,7 @@ from elpgv_dist.phenotypes.records import Design
 # A chain imputes the rows that it does not train on, and mixes badly if they are many more than this.
 _LEAST_TRAINING_SHARE = 0.58
 # Nanoseconds a sweep, by lanes: for each hard call, for each dosage, and for each marker.
-_NANOSECONDS = {1: (0.04, 0.25, 45.0), 16: (0.17, 0.6, 110.0), MOST_LANES: (0.26, 0.9, 170.0)}
+_NANOSECONDS = {1: (0.065, 0.25, 60.0), 16: (0.36, 1.0, 110.0), MOST_LANES: (0.46, 1.45, 220.0)}
 
 
 @dataclass(frozen=True, eq=False)

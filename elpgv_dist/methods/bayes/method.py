@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
 
 _USUAL_SWEEPS = 2000
-_GRAM_FLOPS = 8e10
+_SHARDED_SLOWDOWN = 1.3  # two passes in place of one, and reading what is not cached
+_GRAM_FLOPS = 1e11
 _ROUND_TRIP_SECONDS = 0.02
 
 
@@ -150,6 +151,7 @@ class Sampler(Settings):
         if not sharded:
             return Cost(f"{plan}, in memory", seconds, packed + state + (4 * STRIP * p if dosages else 0))
         block = block_width(n, p, dosages)
+        seconds *= _SHARDED_SLOWDOWN
         seconds += n * p * block / _GRAM_FLOPS + sweeps * len(widths) * p / block * _ROUND_TRIP_SECONDS
         gram_task = 4 * block * (2 * block + 2 * tile_samples(n))
         return Cost(f"{plan}, on shards", seconds, gram_task, state, packed + 2 * p * (block + STRIP) + state)

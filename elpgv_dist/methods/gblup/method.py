@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 # The dense solver is exact, so it is kept unless the other saves more than this.
 _NEGLIGIBLE_SECONDS = 2.0
+# Measured at 100,000 x 100,000, where passes are slower than in a task and there are more of them.
+_SHARDED_SLOWDOWN = 4.0
 # The numbers that one reliability model may hold, and all those of a run.
 _NUMBERS_A_MODEL, _NUMBERS_A_RUN = 1 << 25, 1 << 27
 
@@ -156,4 +158,6 @@ def _matrix_free_cost(shape: Shape) -> Cost:
         return Cost("matrix-free", seconds, packed_bytes(n, markers, shape.dosages) + lanes, disk=2 * each * markers)
     journal = (each + costs.RELIABILITY_PASSES) * 2 * LANES * markers
     disk = journal + packed_bytes(n, markers, shape.dosages)
-    return Cost("matrix-free, on shards", seconds, min(shape.memory, 12 * LANES * markers), lanes, disk)
+    return Cost(
+        "matrix-free, on shards", _SHARDED_SLOWDOWN * seconds, min(shape.memory, 12 * LANES * markers), lanes, disk
+    )
