@@ -7,7 +7,7 @@ import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -15,6 +15,8 @@ from numba.core.extending import _Intrinsic
 from numba.extending import is_jitted
 
 from elpgv_dist.files import fingerprint
+
+_njit: Any = functools.partial(cast("Any", numba.njit), error_model="numpy", no_cfunc_wrapper=True)
 
 
 @functools.cache
@@ -56,12 +58,12 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """Compile a function on first use, without the GIL, and cache it. `options` go to `numba.njit`."""
     if function is None:
         return functools.partial(kernel, **options)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled = _njit(nogil=True, **options)(function)
     if is_jitted(compiled):
         with contextlib.suppress(RuntimeError):  # numba found no folder to write to
             cache = FunctionCache(function)
             cache._cache_file = _FilesByContent(cache.cache_path, cache._impl.filename_base, function.__module__)
-            compiled._cache = cache
+            cast("Any", compiled)._cache = cache
     return compiled
 
 
@@ -72,5 +74,4 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """A piece of a lean kernel, which LLVM merges into each caller. Python can't call it."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return numba.njit(forceinline=True, error_model="numpy", **options)(function)
+    return _njit(forceinline=True, no_cpython_wrapper=True, _nrt=False)(function)

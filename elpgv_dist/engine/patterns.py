@@ -114,7 +114,7 @@ def fold(z: Patterns, bundle: int, tables: Floats, sums: Floats, lanes: Lanes) -
 
 
 @inline
-def _line(calls: NDArray[np.uint8], bundle: int, part: int) -> int:
+def _line(calls: NDArray[np.uint8], bundle: int, part: int) -> np.uintp:
     """The row of `calls` for a group. The last row stands in for those past the end, whose values are zero."""
     return np.uintp(min(_GROUPS * bundle + part, len(calls) - 1))
 
