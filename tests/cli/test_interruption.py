@@ -55,7 +55,8 @@ def test_a_killed_run_resumes_to_the_same_result_without_redoing_its_work(paused
     assert not Path("run/predictions.csv").exists()
     finished = {path: path.stat().st_mtime_ns for path in Path("run/.work").rglob("*") if path.suffix == ".pickle"}
     assert "other inputs or options" in elpgv(f"{FIT} --seed 2 --out run", status=1).stderr
-    # Naming the work folder keeps it, so that the checkpoints can be looked at afterwards.
+    # Keep the work folder and its checkpoints, so that they can be looked at afterwards.
+    monkeypatch.setattr("elpgv_dist.workflows.study.remove", lambda path: None)
     restored = []
     monkeypatch.setattr(chains, "load_checkpoint", lambda path: restored.append(path) or load_checkpoint(path))
     elpgv(f"{FIT} --out run --work-dir run/.work")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -60,8 +61,8 @@ def test_cv_in_two_jobs_survives_scancel_and_equals_the_local_result(slurm, clus
 
 
 def test_a_sharded_chain_outlives_its_workers(slurm, cluster_file, tmp_path):
-    ed.simulate(samples=128, variants=2000, qtl=20, h2=0.5, seed=1, out=tmp_path / "set")
-    options = "--trait trait --methods bayesa --iterations 100 --seed 1 --memory 3MB"
+    ed.simulate(samples=4000, variants=160, qtl=20, h2=0.5, seed=1, out=tmp_path / "set")
+    options = "--trait trait --methods bayesa --iterations 150 --seed 1 --memory 5.5MB"
     fit = ["fit", tmp_path / "set" / "genotypes.zarr", tmp_path / "set" / "phenotypes.csv", *options.split()]
     run_here(*fit, "--workers", 1, "--out", tmp_path / "local")
     (tmp_path / "crawl.py").write_text(CRAWL)
@@ -77,8 +78,14 @@ def test_a_sharded_chain_outlives_its_workers(slurm, cluster_file, tmp_path):
 
 
 def test_the_sbatch_driver_resumes_after_scancel(slurm, cluster_file, deploy, cv, local_cv, until):
+    written = {}
+
     def checkpoints():
-        return {path: path.stat().st_mtime_ns for path in slurm.folder.glob("work/run-*/checkpoints/*.pickle")}
+        """Each time at which a checkpoint has been written. A run that ends deletes them."""
+        with suppress(FileNotFoundError):
+            for path in slurm.folder.glob("work/run-*/checkpoints/*.pickle"):
+                written.setdefault(path, set()).add(path.stat().st_mtime_ns)
+        return written
 
     def submit():
         arguments = [*cv, "--cluster", cluster_file(), "--work-dir", "work", "--out", "cv"]
@@ -90,12 +97,12 @@ def test_the_sbatch_driver_resumes_after_scancel(slurm, cluster_file, deploy, cv
     until(lambda: first not in slurm.jobs())
     slurm.assert_nothing_left()
     assert not (slurm.folder / "cv" / "summary.json").exists()
-    finished = checkpoints()
+    finished = list(checkpoints())
 
     second = submit()
-    until(lambda: second not in slurm.jobs(), 600)
+    until(lambda: checkpoints() and second not in slurm.jobs(), 600)
     assert "ExitCode=0:0" in slurm.run("scontrol", "show", "job", second)
-    assert finished.items() <= checkpoints().items()
+    assert all(len(written[path]) == 1 for path in finished)
     assert_same("metrics.csv", slurm.folder / "cv", local_cv)
     slurm.assert_nothing_left()
 

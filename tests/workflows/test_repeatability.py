@@ -38,8 +38,9 @@ def test_the_order_of_the_records_changes_nothing(herd, alone, tmp_path):
 
 
 def test_another_trait_in_the_run_changes_no_draw(herd, alone):
-    both = ed.fit(herd.bed, herd.table, **OPTIONS | {"traits": ["fat", "milk"]}).predictions
-    assert np.allclose(both[both["trait"] == "milk"]["bayesb"], alone.predictions["bayesb"], atol=1e-5)
+    """The inner folds show it. The final model's repeats fill the spare lanes, so their number differs."""
+    both = ed.fit(herd.bed, herd.table, **OPTIONS | {"traits": ["fat", "milk"]}).out_of_fold
+    assert np.allclose(both[both["trait"] == "milk"]["bayesb"], alone.out_of_fold["bayesb"], atol=1e-5)
 
 
 def test_the_seed_is_recorded_and_matters(herd, alone):
