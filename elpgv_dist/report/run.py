@@ -15,6 +15,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.results.model import TrainedModel
 
 COHORTS = {"new": "new samples", "already_tested": "samples that have training records too"}
+_FEWEST_NEW = 20
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,33 @@ class TraitRun:
 
     @cached_property
     def cohorts(self) -> dict[str | None, dict[str, Score]]:
-        """The scores by cohort, new samples first. `gebv` is left out where it is the ensemble itself."""
+        """The scores by cohort, new samples first.
+
+        `gebv` is left out where it is the ensemble itself, and the new samples where they are a stray few.
+        """
         repeat = "gebv" if len(self.facts["gebv_weights"]) == len(self.run.methods) else None
         found = self.run.scores[self.name]
         return {
             cohort: {method: score for method, score in found[cohort].items() if method != repeat}
             for cohort in (None, *COHORTS)
-            if cohort in found
+            if cohort in found and not (cohort == "new" and self.stray_new)
+        }
+
+    @cached_property
+    def stray_new(self) -> int:
+        """How many samples are new, if they are too few to judge by and the already tested ones are not; else 0."""
+        if not COHORTS.keys() <= self.run.scores[self.name].keys():
+            return 0
+        sizes = self.run.rows("out_of_fold", self.name)["split"].value_counts()
+        return int(sizes["new"]) if sizes["new"] < _FEWEST_NEW <= sizes["already_tested"] else 0
+
+    @property
+    def stability(self) -> dict[str, float]:
+        """For each method that iterates, the share of its fits that were stable. A chain too short to tell was not."""
+        return {
+            method: float(details.get("converged") or 0)
+            for method, details in self.facts["diagnostics"].items()
+            if "converged" in details or "sweeps" in details
         }
 
     @property

@@ -107,12 +107,12 @@ def convergence(trait: TraitRun) -> Table:
     rows = [
         [
             method,
-            _stability(details["converged"], trait.facts.get("splits", 1)),
+            _stability(trait.stability[method], trait.facts.get("splits", 1)),
             *(_number(details.get(name), ",.0f") for name in ("sweeps", "burn_in")),
             _number(details.get("monte_carlo_error"), ".2g"),
         ]
         for method, details in trait.facts["diagnostics"].items()
-        if details.get("converged") is not None
+        if method in trait.stability
     ]
     return _table("", ["Method", "Stable", "Sweeps", "Burn-in", "Monte Carlo error"], rows, 2)
 

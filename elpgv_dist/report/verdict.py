@@ -54,7 +54,7 @@ def doubts(trait: TraitRun) -> list[str]:
         )
     if not trait.scores and facts["h2_se"] is not None and facts["h2"] < 2 * facts["h2_se"]:
         found.append("The heritability is within two standard errors of zero, so there may be nothing to predict.")
-    if unstable := [name for name, each in facts["diagnostics"].items() if each.get("converged", 1) not in (1, None)]:
+    if unstable := [name for name, share in trait.stability.items() if share < 1]:
         found.append(f"{listed(unstable)} ended before the estimates were stable; see Convergence.")
     elif trait.run.summary["warnings"] and len(trait.run.traits) == 1:
         found.append("Some fits of the inner folds ended before they were stable; see the warnings in summary.json.")
@@ -211,9 +211,10 @@ def _doubts_of_accuracy(trait: TraitRun) -> list[str]:
                 f"Predictions {spread} the differences between held-out samples (slope {slope:z.2f}, ideally 1)."
             )
     if trait.cohort == "already_tested":
-        found.append(
-            "Every tested sample has training records too, so new samples will probably be predicted less well."
-        )
+        which = "Every tested sample has training records too"
+        if trait.stray_new:
+            which = f"Only {trait.stray_new} of the tested samples had no training records, too few to judge by"
+        found.append(f"{which}. New samples will probably be predicted less well.")
     elif not any(options.get(name) for name in ("group", "relatives", "test_on", "splits")):
         found.append(
             "Samples were held out at random, so any relatives stayed in training. Expect less in other families or "

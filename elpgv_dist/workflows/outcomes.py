@@ -198,10 +198,13 @@ class CrossValidation(Outcome):
             metrics = self.metrics[self.metrics["trait"] == name]
             if "split" in self.comparison:
                 table = metrics.set_index(["split", "method"]).drop(columns="trait")
+                sizes = self.out_of_fold.loc[self.out_of_fold["trait"] == name, "split"].value_counts()
+                table.insert(0, "samples", metrics["split"].map(sizes).to_numpy())
             else:
                 tests = self.comparison[self.comparison["trait"] == name].set_index("method")
                 means = metrics.drop(columns=["trait", "split"]).groupby("method", sort=False).mean()
-                table = pd.concat([means[["r"]], tests[["se", "difference", "p_corrected"]], means.iloc[:, 1:]], axis=1)
+                tests = tests[["se_corrected", "difference", "p_corrected"]]
+                table = pd.concat([means[["r"]], tests, means.iloc[:, 1:]], axis=1)
                 table = table.rename_axis(None).assign(weight=pd.Series(trait["weights"]))
             headline = f"{_named(name, trait)}: accuracy on held-out samples, over {trait['splits']} split(s)"
             parts.append((headline + _remarks(trait), table.dropna(axis="columns", how="all")))

@@ -113,3 +113,29 @@ def test_a_later_year_is_judged_by_its_new_samples(analyse):
     r = result.metrics.query("method == 'ensemble'").set_index("split")["r"]
     assert f"correlate {r['new']:.2f} with the phenotypes of new samples" in Page(folder).text
     assert f"usually easier, it is {r['already_tested']:.2f}" in Page(folder).text
+
+
+def test_a_stray_new_sample_does_not_decide_the_verdict(analyse):
+    def with_one_newcomer(bed, table, **options):
+        again = table.assign(year=2025, milk=lambda rows: rows["milk"] + 0.1 * rows["age"]).dropna(subset="milk")
+        return ed.cross_validate(bed, pd.concat([again, table.drop(again.index[0])]), **options)
+
+    result, folder = analyse(with_one_newcomer, methods=["gblup"], test_on="year=2025")
+    r = result.metrics.set_index("split")["r"]["already_tested"]
+    assert f"correlate {r:.2f} with the phenotypes of samples that have training records" in Page(folder).text
+    assert "Only 1 of the tested samples had no training records" in Page(folder).text
+    assert ["new", "gblup", "1"] in [line.split()[:3] for line in repr(result).splitlines()]
+
+
+def test_chains_too_short_to_judge_are_not_called_stable(fit, cv):
+    for _, folder in (fit, cv):
+        page = Page(folder, 1)
+        assert "bayesb ended before the estimates were stable" in page.text
+        assert "bayesb no 100" in page.text
+
+
+def test_the_printed_standard_error_is_the_reports(cv):
+    se = cv[0].comparison.query("trait == 'milk' and method == 'ensemble'")["se_corrected"].item()
+    line = next(line for line in repr(cv[0]).splitlines() if line.startswith("ensemble"))
+    assert line.split()[2] == f"{se:.3f}"
+    assert f"{se:.3f}" in Page(cv[1], 1).cells
