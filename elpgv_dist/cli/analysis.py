@@ -10,6 +10,8 @@ import elpgv_dist as ed
 from elpgv_dist.cli import options
 from elpgv_dist.cli.options import given
 
+_GENOTYPE_ENDINGS = (".bed", ".pgen", ".vcf", ".vcf.gz", ".bcf", ".bgen", ".zarr", ".hmp.txt")
+
 
 @click.command()
 @options.folder
@@ -119,6 +121,8 @@ def _analyse(
     dry_run: bool,
     **rest: Any,
 ) -> None:
+    if phenotypes.rstrip("/").endswith(_GENOTYPE_ENDINGS):
+        raise click.ClickException(f"{phenotypes} holds genotypes; give the genotypes first, and the phenotypes last")
     if dry_run:
         click.echo(ed.plan(genotypes, phenotypes, command=command, out=out, **given(rest)))
     elif out is None:

@@ -35,6 +35,7 @@ CASES = {
     "truncated bed": (truncate, FIT, ["herd.bed"]),
     "Zarr 3": (zarr_3, "fit new.zarr traits.csv --trait fat", ["Zarr", "3"]),
     "no such file": (None, "cv herd.bed nothing.csv --trait fat", ["nothing.csv"]),
+    "files in the wrong order": (None, "fit traits.csv herd.bed --trait fat", ["herd.bed", "phenotypes last"]),
     "unknown method": (None, f"{FIT} --methods gblup,bayesz", ["bayesz", "bayesa"]),
     "two kinds of split": (None, "cv herd.bed traits.csv --trait fat --test-on sex=M --folds 3", ["--folds"]),
     "not a fit": (None, "predict . herd.bed", ["model.zarr"]),
