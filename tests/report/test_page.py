@@ -139,3 +139,11 @@ def test_the_printed_standard_error_is_the_reports(cv):
     line = next(line for line in repr(cv[0]).splitlines() if line.startswith("ensemble"))
     assert line.split()[2] == f"{se:.3f}"
     assert f"{se:.3f}" in Page(cv[1], 1).cells
+
+
+def test_records_without_a_value_are_mentioned_only_if_there_are_any(fit, analyse):
+    def with_whole_records(bed, table, **options):
+        return ed.fit(bed, table.dropna(subset="milk"), **options)
+
+    assert "no usable value" in Page(fit[1]).text
+    assert "no usable value" not in Page(analyse(with_whole_records, methods=["gblup"])[1]).text
