@@ -18,13 +18,7 @@
 most_restarts=20
 restarts=${SLURM_RESTART_COUNT:-0}
 
-arguments=()
-for argument in "$@"; do
-    # A restart must not throw away what the first start did.
-    [[ $argument == --overwrite && $restarts -gt 0 ]] || arguments+=("$argument")
-done
-
-elpgv "${arguments[@]}" &
+elpgv "$@" &
 driver=$!
 out_of_time=false
 trap 'out_of_time=true; kill -TERM $driver' USR1

@@ -97,7 +97,7 @@ def test_the_sbatch_driver_requeues_itself_at_walltime(slurm, deploy, slow_once,
     until(slow_once)
     slurm.run("scancel", "--batch", "--signal=USR1", job)
     until(lambda: len(slow_once()) == 2 and not slurm.jobs())
-    assert slow_once() == ["fit --overwrite a b", "fit a b"]
+    assert slow_once() == ["fit --overwrite a b"] * 2
 
 
 def test_the_pbs_driver_submits_itself_again_at_walltime(slurm, deploy, slow_once, until, tmp_path):
