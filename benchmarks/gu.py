@@ -55,7 +55,7 @@ def wheat(options):
 
 def _simulated_r(options, qtl, h2, keep=None):
     inputs = simulated_inputs(WHEAT, qtl=qtl, h2=h2, replicates=options.data_sets)
-    return mean_r(_cv(f"qtl{qtl}-h{h2}", inputs, options, test_fraction=0.2, keep=keep))
+    return mean_r(_cv(f"qtl{qtl}-h{h2}", inputs, options, test_fraction=0.2, repeats=1, keep=keep))
 
 
 def _title(study, options):

@@ -3,6 +3,7 @@
 import time
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -72,6 +73,21 @@ def _time(sweep, count):
     return seconds / count, (_processor_seconds() - before) / count
 
 
+def _time_with_serial_part(shards, sweep, count):
+    """As `_time`, and the seconds of a sweep that the driver spends between steps, while the workers wait."""
+    step, waits = shards.step, []
+
+    def timed(**work):
+        start = time.perf_counter()
+        sums = step(**work)
+        waits.append(time.perf_counter() - start)
+        return sums
+
+    with patch.object(shards, "step", timed):
+        seconds, busy = _time(sweep, count)
+    return seconds, busy, seconds - sum(waits) / count
+
+
 def pack(options):
     start = time.perf_counter()
     data = simulated(*options.shape)
@@ -91,21 +107,21 @@ def _in_memory_cost(packed, count):
 def scaling(options):
     """Core-seconds count every worker's core for the whole sweep, busy or not."""
     data, (n, p) = simulated(*options.shape), options.shape
-    columns = ["Sweep", "Gram set-up, s", "Seconds", "Processor seconds", "Core-ns a genotype"]
+    columns = ["Sweep", "Gram set-up, s", "Seconds", "Processor seconds", "Serial seconds", "Core-ns a genotype"]
     columns += ["Over the kernel's (target 1.5)", "The whole set's seconds over these (target 12)"]
     with _cluster(options.workers, options.memory, work_dir(data)) as (_, session):
         packed = session.packed(data.source())
         print_header(*columns, title=f"A sweep of {LANES} chains on {options.workers} workers of {options.memory}")
         rows, markers, seconds = _in_memory_cost(packed, options.sweeps)
         kernel = 1e9 * seconds / (rows * markers)
-        print_row(f"in memory, one core, {rows:,} x {markers:,}", None, seconds, None, kernel, None, None)
+        print_row(f"in memory, one core, {rows:,} x {markers:,}", None, seconds, None, None, kernel, None, None)
         narrow, whole = repack(packed, session.scratch(), session.runner, markers=np.arange(p // 10)), None
         for genotypes, rows in (packed, n), (packed, n // 10), (narrow, n):
-            with _sharded(session, genotypes, rows) as (_, sweep, set_up):
-                seconds, busy = _time(sweep, options.sweeps)
+            with _sharded(session, genotypes, rows) as (shards, sweep, set_up):
+                seconds, busy, serial = _time_with_serial_part(shards, sweep, options.sweeps)
             cost = 1e9 * seconds * options.workers / (rows * genotypes.n_markers)
             name = f"sharded, {rows:,} x {genotypes.n_markers:,}"
-            print_row(name, set_up, seconds, busy, cost, cost / kernel, whole and whole / seconds)
+            print_row(name, set_up, seconds, busy, serial, cost, cost / kernel, whole and whole / seconds)
             whole = whole or seconds
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,12 +86,16 @@ def _scores(evidence: Evidence, blend: Blend, held_out: Predictions, observed: V
     if blend.calibration:
         records = evidence.partition.test()
         classes = evidence.phenotypes(records)[held_out.rows]
-        offsets = blend.calibration.offset_slope * evidence.offsets(records)[held_out.rows]
+        covariates = evidence.offsets(records)[held_out.rows]
+        offsets = blend.calibration.offset_slope * covariates
     for name in (*blend.units, *mixes):
-        predicted = values[name] / evidence.unit
+        predicted = values[name]
         row = {"method": name} | {f.__name__: f(predicted, observed) for f in (metrics.r, metrics.rmse, metrics.slope)}
         if blend.calibration:
-            full = (blend.calibration.slope or 1.0) * values[name] + offsets
+            # A liability is unbounded, so errors are those of probabilities, at the samples' own share of cases.
+            chances = replace(blend.calibration, log_odds_shift=0.0).probability(predicted, covariates)
+            row |= {f.__name__: f(chances, classes) for f in (metrics.rmse, metrics.slope)}
+            full = (blend.calibration.slope or 1.0) * predicted + offsets
             risks = {"auc_genetic": predicted, "auc_covariates": offsets, "auc_full": full}
             row |= {column: metrics.auc(risk, classes) for column, risk in risks.items()}
         yield row

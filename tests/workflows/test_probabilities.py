@@ -24,6 +24,8 @@ def test_held_out_probabilities_have_a_slope_of_one_on_the_true_risks(methods, a
     result = ed.cross_validate(
         ArraySource(calls.T.astype(np.int8), ids), table, splits=[ids[:1000]], methods=methods, **options
     )
+    assert result.metrics["rmse"].max() < 0.85 * sick.std()
+    assert np.allclose(result.metrics["slope"], 1, atol=0.15)
     risks = ndtr(genetic + age_effect * age - 0.5)[:1000]
     found = result.out_of_fold["probability"].to_numpy()
     beyond_age = found - np.polyval(np.polyfit(age[:1000], found, 3), age[:1000])
