@@ -19,6 +19,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.protocol.pickle import dumps
 
 from elpgv_dist.cluster import machine, remote
+from elpgv_dist.cluster.attempts import Attempts
 from elpgv_dist.cluster.progress import POLL_SECONDS, TaskProgress
 from elpgv_dist.cluster.runner import T
 from elpgv_dist.cluster.steps import Stepper
@@ -41,6 +42,7 @@ class _Sent:
     position: int
     size: int
     future: Future
+    checkpoints_before: int
 
 
 class ClientRunner:
@@ -75,21 +77,20 @@ class ClientRunner:
         """Yield each task's position and result as it finishes, and show progress in shares of `costs`."""
         waiting = deque(range(len(tasks)))
         sent: dict[futures.Future[bytes | None], _Sent] = {}
-        with TaskProgress(label, len(tasks), costs) as progress, self._reports() as (topic, fractions):
+        with TaskProgress(label, len(tasks), costs) as progress, self._following(label, progress) as (topic, attempts):
             try:
                 while waiting or sent:
                     while waiting and self._has_room(sent, len(waiting)):
                         position = waiting.popleft()
-                        task = self._submit(label, position, tasks[position], topic)
+                        task = self._submit(label, position, tasks[position], topic, attempts.checkpoints)
                         sent[self._start(_fetch(task.future))] = task
                     done = futures.wait(sent, POLL_SECONDS, futures.FIRST_COMPLETED).done
                     self._refresh()
-                    for task in sent.values():
-                        progress.update(task.position, fractions.pop(task.future.key, 0.0))
+                    attempts.review()
                     for fetch in done:
                         task = sent.pop(fetch)
                         task.future.release()
-                        outcome = _fetched(fetch, label)
+                        outcome = _fetched(fetch, label, task, attempts)
                         if outcome is None:
                             waiting.appendleft(task.position)
                             continue
@@ -119,13 +120,13 @@ class ClientRunner:
         loop: Any = self._client.loop
         return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
-    def _submit(self, label: str, position: int, task: Callable[[], object], topic: str) -> _Sent:
+    def _submit(self, label: str, position: int, task: Callable[[], object], topic: str, checkpoints: int) -> _Sent:
         call = dumps(task)
         key = f"{label}-{secrets.token_hex(16)}"
         # The warning advises scattering, but scattered data is lost with its worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            future = self._client.submit(remote.run_task, call, topic, key=key, priority=-position)
-        return _Sent(position, len(call), future)
+            future = self._client.submit(remote.run_task, call, topic, position, key=key, priority=-position)
+        return _Sent(position, len(call), future, checkpoints)
 
     def _has_room(self, sent: Mapping[Any, _Sent], waiting: int) -> bool:
         """One task a core, and a second to hide the round trip. The last tasks wait for whichever core is free."""
@@ -135,13 +136,12 @@ class ClientRunner:
         return waiting > 2 * cores > len(sent) and sum(task.size for task in sent.values()) < BACKLOG_BYTES
 
     @contextmanager
-    def _reports(self) -> Iterator[tuple[str, dict[str, float]]]:
-        """A topic for tasks to report on, and the latest fraction of each task's key."""
-        topic = f"elpgv-progress-{secrets.token_hex(8)}"
-        fractions: dict[str, float] = {}
-        self._client.subscribe_topic(topic, lambda event: fractions.update([event[1]]))
+    def _following(self, label: str, progress: TaskProgress) -> Iterator[tuple[str, Attempts]]:
+        """A topic for tasks to report on, and what listens to it."""
+        topic, attempts = f"elpgv-progress-{secrets.token_hex(8)}", Attempts(label, progress)
+        self._client.subscribe_topic(topic, attempts.hear)
         try:
-            yield topic, fractions
+            yield topic, attempts
         finally:
             if self._client.status == "running":
                 self._client.unsubscribe_topic(topic)
@@ -202,13 +202,12 @@ async def _fetch(future: Future) -> bytes | None:
     return await future
 
 
-def _fetched(fetch: futures.Future[bytes | None], label: str) -> bytes | None:
+def _fetched(fetch: futures.Future[bytes | None], label: str, task: _Sent, attempts: Attempts) -> bytes | None:
+    """A task's outcome, or None if it is to be sent again."""
     try:
         return fetch.result()
-    except KilledWorker as error:
-        raise RunError(
-            f"{label}: every worker that ran one of its tasks died, most likely for lack of memory; "
-            "give the workers more, and run the same command again to resume"
-        ) from error
+    except KilledWorker:
+        attempts.require_hope(task.position, task.checkpoints_before)
+        return None
     except futures.CancelledError as error:
         raise RunError(f"{label}: the Dask scheduler dropped the tasks; run the same command again") from error

@@ -19,6 +19,7 @@ LONGEST_LOG_SECONDS = 300.0
 POLL_SECONDS = 0.25
 
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+_on_checkpoint: ContextVar[Callable[[], None] | None] = ContextVar("on_checkpoint", default=None)
 
 
 class Cancelled(BaseException):
@@ -38,14 +39,22 @@ def report(fraction: float) -> None:
         listener(fraction)
 
 
+def report_checkpoint() -> None:
+    """Say that the current task has saved work which another attempt would not redo."""
+    on_checkpoint = _on_checkpoint.get()
+    if on_checkpoint is not None:
+        on_checkpoint()
+
+
 @contextmanager
-def listening(listener: Callable[[float], None]) -> Iterator[None]:
-    """Send this thread's calls of `report` to `listener`."""
-    token = _listener.set(listener)
+def listening(listener: Callable[[float], None], on_checkpoint: Callable[[], None] | None = None) -> Iterator[None]:
+    """Send this thread's calls of `report` to `listener`, and those of `report_checkpoint` to `on_checkpoint`."""
+    tokens = _listener.set(listener), _on_checkpoint.set(on_checkpoint)
     try:
         yield
     finally:
-        _listener.reset(token)
+        _listener.reset(tokens[0])
+        _on_checkpoint.reset(tokens[1])
 
 
 class Progress:

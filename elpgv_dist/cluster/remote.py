@@ -7,9 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import pickle
+import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from distributed import Worker, get_worker
@@ -21,6 +25,7 @@ from elpgv_dist.cluster.machine import one_library_thread
 from elpgv_dist.cluster.progress import Cancelled, listening
 
 REPORT_SECONDS = 1.0
+REPORTS_A_LIFETIME = 20
 STEP_HANDLER = "elpgv_step"
 _SERVING = (Status.running, Status.paused)
 
@@ -29,11 +34,23 @@ class WorkerTraceback(Exception):
     """Where on the worker an error was raised."""
 
 
-def run_task(call: bytes, topic: str) -> bytes | None:
+class News(StrEnum):
+    """What a task publishes about itself, with its position and an amount."""
+
+    STARTED = "started"
+    DONE_SO_FAR = "done so far"
+    LIFETIME_USED = "lifetime used"
+    SAVED = "saved"
+
+
+def run_task(call: bytes, topic: str, position: int) -> bytes | None:
     """Run a call as a Dask task, and publish its progress. Gives None if it was stopped."""
     worker = get_worker()
     key = worker.get_current_task()
     due = time.monotonic() + REPORT_SECONDS
+
+    def publish(news: News, amount: float = 0.0) -> None:
+        worker.log_event(topic, (position, news.value, amount))
 
     def listener(fraction: float) -> None:
         nonlocal due
@@ -42,13 +59,34 @@ def run_task(call: bytes, topic: str) -> bytes | None:
             raise Cancelled
         if time.monotonic() >= due:
             due = time.monotonic() + REPORT_SECONDS
-            worker.log_event(topic, (key, float(fraction)))
+            publish(News.DONE_SO_FAR, float(fraction))
 
+    publish(News.STARTED)
     try:
-        with listening(listener):
+        with listening(listener, partial(publish, News.SAVED)), _metered(worker.lifetime, publish):
             return _outcome(call)
     except Cancelled:
         return None
+
+
+@contextmanager
+def _metered(lifetime: float | None, publish: Callable[[News, float], None]) -> Iterator[None]:
+    """Publish the shares of a worker's lifetime as they pass. A thread does it, since a task may never report."""
+    ended = threading.Event()
+
+    def meter(whole: float) -> None:
+        last = time.monotonic()
+        while not ended.wait(whole / REPORTS_A_LIFETIME):
+            now = time.monotonic()
+            publish(News.LIFETIME_USED, (now - last) / whole)
+            last = now
+
+    if lifetime:
+        threading.Thread(target=meter, args=(lifetime,), daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def serve_steps(dask_worker: Worker) -> None:

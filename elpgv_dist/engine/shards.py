@@ -95,7 +95,10 @@ class Shards:
                 return whole_pass()
             except WorkerLost:
                 log.warning("A worker has left. Its samples go to the others, and the pass starts again.")
-        raise RunError(f"workers were lost in {_ATTEMPTS} passes running; see their logs, and give them more memory")
+        raise RunError(
+            f"workers were lost in {_ATTEMPTS} passes running; see their logs, "
+            "and give them more memory or a longer walltime"
+        )
 
     def step(self, *, start: Floats | int | None = None, into: Floats | None = None, **work: Any) -> Floats:
         """One round trip of a pass, which returns the sums that `work` (the fields of `Step`) asks for.

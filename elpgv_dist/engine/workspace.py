@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from elpgv_dist.cluster.progress import report_checkpoint
 from elpgv_dist.files import atomic, fingerprint
 
 if TYPE_CHECKING:
@@ -17,9 +18,10 @@ T = TypeVar("T")
 
 
 def save_checkpoint(path: Path, value: object) -> None:
-    """Write a value whole, for the owner alone."""
+    """Write a value whole, for the owner alone. In a task this counts as progress, which earns it more attempts."""
     with atomic(path) as draft, draft.open("wb") as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+    report_checkpoint()
 
 
 def load_checkpoint(path: Path) -> Any:
