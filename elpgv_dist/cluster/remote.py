@@ -21,6 +21,7 @@ from distributed.core import Status
 from distributed.protocol import to_serialize
 from distributed.protocol.pickle import dumps
 
+from elpgv_dist.cluster import relay
 from elpgv_dist.cluster.machine import one_library_thread
 from elpgv_dist.cluster.progress import Cancelled, listening
 
@@ -106,29 +107,30 @@ def serve_steps(dask_worker: Worker) -> None:
 
 
 def unpack(outcome: bytes) -> Any:
-    """Return a call's result, or raise its error."""
-    value, trace = pickle.loads(outcome)
+    """Give a call's warnings, then return its result or raise its error."""
+    value, trace, caught = pickle.loads(outcome)
+    relay.reissue(caught)
     if trace is not None:
         raise value from WorkerTraceback(trace)
     return value
 
 
 def _outcome(call: bytes) -> bytes:
-    try:
-        function: Callable[[], object] = pickle.loads(call)
-        with one_library_thread():
-            return dumps((function(), None))
-    except Exception as error:
-        return _pack_error(error, traceback.format_exc())
+    with relay.catching() as caught:
+        try:
+            function: Callable[[], object] = pickle.loads(call)
+            with one_library_thread():
+                return dumps((function(), None, caught))
+        except Exception as error:
+            return dumps((_portable(error), traceback.format_exc(), caught))
 
 
-def _pack_error(error: Exception, trace: str) -> bytes:
+def _portable(error: Exception) -> object:
     try:
-        packed = dumps((error, trace))
-        pickle.loads(packed)
+        pickle.loads(dumps(error))
     except Exception:
-        return dumps((_PlainError(type(error), str(error)), trace))
-    return packed
+        return _PlainError(type(error), str(error))
+    return error
 
 
 class _PlainError:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from elpgv_dist.cluster import check_visible, open_runner, progress
 from elpgv_dist.cluster.runner import WorkerLost
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import ConvergenceWarning, InputError
 
 
 @pytest.fixture(params=["threads", "client"])
@@ -70,6 +71,17 @@ def test_errors_keep_their_type_and_message(runner, error):
         list(runner.run("fails", [partial(throw, *error)]))
     with pytest.raises(error[0], match=r"^a: b$"):
         runner.step(dict.fromkeys(runner.owners(), partial(throw, *error)))
+
+
+def test_a_warning_in_a_task_reaches_the_caller_even_if_the_task_fails(runner):
+    def doubt(text, then):
+        warnings.warn(text, ConvergenceWarning, stacklevel=1)
+        return then()
+
+    with pytest.warns(ConvergenceWarning, match="^not yet stable$"):
+        assert list(runner.run("warns", [partial(doubt, "not yet stable", int)])) == [(0, 0)]
+    with pytest.warns(ConvergenceWarning, match="^diverging$"), pytest.raises(KeyError):
+        list(runner.run("fails", [partial(doubt, "diverging", partial(throw, KeyError))]))
 
 
 def test_an_error_stops_running_tasks_and_starts_no_more(runner, tmp_path, until):

@@ -1,0 +1,44 @@
+"""Carries a task's warnings, such as those of a user's estimator, from a worker to the driver."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+Caught = list[tuple[str, type[Warning], str, int]]
+
+_caught: ContextVar[Caught | None] = ContextVar("caught", default=None)
+_already_shown: dict[Any, Any] = {}
+
+
+@contextmanager
+def catching() -> Iterator[Caught]:
+    """Collect this thread's warnings. `warnings.catch_warnings` would mix up those of a worker's threads."""
+    if getattr(warnings.showwarning, "__module__", None) != __name__:
+        warnings.showwarning = _collector(warnings.showwarning)
+    caught: Caught = []
+    token = _caught.set(caught)
+    try:
+        yield caught
+    finally:
+        _caught.reset(token)
+
+
+def reissue(caught: Caught) -> None:
+    """Warn here, under this process's filters."""
+    for warning in caught:
+        warnings.warn_explicit(*warning, registry=_already_shown)
+
+
+def _collector(show: Callable[..., None]) -> Callable[..., None]:
+    def collect(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+        caught = _caught.get()
+        if caught is None:
+            show(message, category, filename, lineno, *rest)
+        else:
+            caught.append((str(message), category, filename, lineno))
+
+    return collect
