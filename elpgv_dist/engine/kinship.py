@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.genotypes.reading import spans
+
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
 
@@ -36,8 +38,8 @@ def cross_product(
     if columns is None:
         tiles = lower_tiles(len(rows), _even_edge(len(rows), _LONGEST_EDGE))
     else:
-        across = _bands(len(columns), _even_edge(len(columns), _LONGEST_EDGE))
-        tiles = [(band, other) for band in _bands(len(rows), _even_edge(len(rows), _LONGEST_EDGE)) for other in across]
+        across = spans(len(columns), _even_edge(len(columns), _LONGEST_EDGE))
+        tiles = [(band, other) for band in spans(len(rows), _even_edge(len(rows), _LONGEST_EDGE)) for other in across]
     others = rows if columns is None else columns
     product = np.zeros((len(rows), len(others)), np.float32)
     for band, other in tiles:
@@ -74,7 +76,7 @@ def tile_memory(n_samples: int) -> int:
 
 def lower_tiles(n_samples: int, edge: int) -> list[Tile]:
     """The tiles on and below the diagonal. The diagonal's cost half, and come last to even out the workers' loads."""
-    bands = _bands(n_samples, edge)
+    bands = spans(n_samples, edge)
     below = [(band, other) for index, band in enumerate(bands) for other in bands[:index]]
     return below + [(band, band) for band in bands]
 
@@ -89,10 +91,6 @@ def _even_edge(n_samples: int, longest: int) -> int:
     return max(1, -(-n_samples // bands))
 
 
-def _bands(n_samples: int, edge: int) -> list[slice]:
-    return [slice(start, min(start + edge, n_samples)) for start in range(0, n_samples, edge)]
-
-
 def _add_tile(
     total: NDArray[np.float32],
     packed: Packed,
@@ -104,7 +102,7 @@ def _add_tile(
         return packed.load(samples, span).decode(None) if markers is None else packed.decode(markers[span], samples)
 
     term = np.empty(total.shape, np.float32)
-    for span in _bands(packed.n_markers if markers is None else len(markers), _STEP_MARKERS):
+    for span in spans(packed.n_markers if markers is None else len(markers), _STEP_MARKERS):
         left = decode(rows, span)
         # NumPy calls ssyrk when both factors are one array, and unlike scipy.linalg.blas it releases the GIL.
         total += np.matmul(left.T, left if columns is None else decode(columns, span), out=term)

@@ -19,6 +19,7 @@ from elpgv_dist.cluster import check_visible
 from elpgv_dist.engine.kinship import Tile, cross_product, lower_tiles, tile_costs, tile_edge, vanraden_scale
 from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.files import PathLike, atomic, fingerprint, locked, private_folder, remove
+from elpgv_dist.genotypes.reading import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
@@ -173,9 +174,7 @@ class StoredKinship:
         values: NDArray[np.float32] = matrix.oindex[rows, rows if columns is None else columns]
         values *= self.stored_scale / self.scale
         for markers, sign in ((self.added, 1), (self.dropped, -1)):
-            step = matrix.chunks[0]
-            for start in range(0, len(rows) if len(markers) else 0, step):
-                band = slice(start, start + step)
+            for band in spans(len(rows) if len(markers) else 0, matrix.chunks[0]):
                 change = cross_product(self.genotypes, rows[band], rows if columns is None else columns, markers)
                 change *= sign / self.scale
                 values[band] += change

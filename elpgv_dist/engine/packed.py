@@ -23,6 +23,7 @@ from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_byt
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.engine.vectors import Floats
 from elpgv_dist.errors import RunError
+from elpgv_dist.genotypes.reading import spans
 
 Rows = NDArray[np.int64]
 _STREAMED_ROWS = 8192
@@ -136,10 +137,8 @@ class Packed:
         """Go through all the markers in bounded memory: yields positions in `rows`, markers, and their block."""
         rows = np.arange(self.n_samples) if rows is None else rows
         width = _STREAMED_DOSAGES if self.dosages else _STREAMED_MARKERS
-        for top in range(0, len(rows), _STREAMED_ROWS):
-            positions = slice(top, min(top + _STREAMED_ROWS, len(rows)))
-            for start in range(0, self.n_markers, width):
-                markers = slice(start, min(start + width, self.n_markers))
+        for positions in spans(len(rows), _STREAMED_ROWS):
+            for markers in spans(self.n_markers, width):
                 yield positions, markers, self.load(rows[positions], markers)
 
     def recode(self, markers: Rows, values: NDArray[Any], rows: Rows | None = None) -> NDArray[Any]:

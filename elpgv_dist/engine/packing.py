@@ -20,6 +20,7 @@ from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_byt
 from elpgv_dist.engine.packed import Packed, Rows
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.files import atomic, fingerprint, private_folder
+from elpgv_dist.genotypes.reading import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
@@ -37,10 +38,6 @@ Reader = Callable[[], NDArray[Any]]
 def tile_samples(n_samples: int) -> int:
     """The samples in a tile, and so in a shard. Small sets get four tiles, so that they can be spread too."""
     return min(max(-(-n_samples // 64) * 16, 64), LARGEST_TILE)
-
-
-def _slices(start: int, stop: int, step: int) -> list[slice]:
-    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> NDArray[Any]:
@@ -129,9 +126,9 @@ def _write(source: Source | _Selection, shape: tuple[int, int], folder: Path, ru
     tile = tile_samples(n_samples)
     packed = Packed(folder.resolve(), n_samples, n_markers, int(source.ploidy), bool(source.dosages), span, tile)
     tasks = []
-    for number, markers in enumerate(_slices(0, n_markers, span)):
-        pieces = _slices(markers.start, markers.stop, down)
-        strips = [[source.block(piece, samples) for piece in pieces] for samples in _slices(0, n_samples, across)]
+    for number, markers in enumerate(spans(n_markers, span)):
+        pieces = spans(markers.stop, down, first=markers.start)
+        strips = [[source.block(piece, samples) for piece in pieces] for samples in spans(n_samples, across)]
         tasks.append(partial(_write_file, packed, number, strips))
     parts, missing = {}, np.zeros(n_samples, np.int64)
     for number, part in runner.run("Packing genotypes", tasks):

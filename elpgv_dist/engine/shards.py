@@ -26,6 +26,7 @@ from elpgv_dist.engine.vectors import Floats
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
 from elpgv_dist.files import fingerprint, remove
+from elpgv_dist.genotypes.reading import spans
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -109,8 +110,8 @@ class Shards:
         step = Step(self._tag, collect=into is not None, shift=None if start is None else self._shift, **work)
         calls = {}
         for owner, lease in self._leases.items():
-            spans = [shard_rows(self.packed, shard) for shard in lease.shards]
-            own = [start[span] for span in spans] if isinstance(start, np.ndarray) else start
+            held = [shard_rows(self.packed, shard) for shard in lease.shards]
+            own = [start[rows] for rows in held] if isinstance(start, np.ndarray) else start
             calls[owner] = partial(run_step, lease, dataclasses.replace(step, residuals=own))
         replies = self._workspace.runner.step(calls)
         answers = {owner: reply for owner, reply in replies.items() if reply is not None}
@@ -125,7 +126,7 @@ class Shards:
     def _ranges(self, columns: int) -> list[slice]:
         """Runs of whole blocks, as long as a message of bounded size allows."""
         width = self.width * max(_VALUES_A_MESSAGE // (self.width * columns), 1)
-        return [slice(start, min(start + width, self.n_markers)) for start in range(0, self.n_markers, width)]
+        return spans(self.n_markers, width)
 
     def multiply(self, effects: NDArray[Any]) -> Floats:
         """Z B: (markers, k) to (samples, k)."""

@@ -42,9 +42,9 @@ def _bounded(span: slice, size: int) -> slice:
     return slice(start, max(start, stop))
 
 
-def spans(size: int, step: int) -> list[slice]:
-    """Consecutive slices of at most `step` that cover `size` items."""
-    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+def spans(size: int, step: int, *, first: int = 0) -> list[slice]:
+    """Consecutive slices of at most `step` that cover `size` items, or those of them from `first` on."""
+    return [slice(start, min(start + step, size)) for start in range(first, size, step)]
 
 
 def derive(source: Source, **changes: Any) -> Genotypes:

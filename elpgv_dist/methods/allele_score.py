@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.clumped import ClumpedScore, Fold, Score
 from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.ranking import Ranking
-from elpgv_dist.methods.samples import check_count, piece_rows, slices
+from elpgv_dist.methods.samples import check_count, piece_rows
 from elpgv_dist.methods.score_curves import Piece, accuracy, fit_slopes, marker_effects
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class AlleleScore(ClumpedScore):
 
 def _pieces(genotypes: Packed, ranking: Ranking, response: Adjusted) -> Iterator[Piece]:
     lines, values = np.arange(len(ranking.markers)), response.values - response.values.mean()
-    for part in slices(len(values), piece_rows(len(lines))):
+    for part in spans(len(values), piece_rows(len(lines))):
         yield Piece(
             genotypes.decode(ranking.markers, response.rows[part]), lines, values[part], response.precision[part]
         )

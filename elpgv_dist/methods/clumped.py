@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.additive import estimates
 from elpgv_dist.methods.odds import case_shares, log_odds_ratios
 from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
 from elpgv_dist.methods.ranking import Ranking, batch_size, rank_markers, ranking_memory, ranking_seconds
-from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, part_of, seed_for, slices
+from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, part_of, seed_for
 from elpgv_dist.qc.ld import clump
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ class ClumpedScore(ABC):
         size = max(batch_size(most, genotypes.n_markers, workspace.memory) // (self.folds + 1), 1)
         tasks = [
             partial(self._fit_batch, genotypes, problem.contigs, problem.positions, jobs[batch])
-            for batch in slices(len(jobs), size)
+            for batch in spans(len(jobs), size)
         ]
         return [score for batch in workspace.run(f"Choosing markers for {self.name}", tasks) for score in batch]
 
@@ -180,7 +181,7 @@ def _contig_groups(markers: NDArray[np.int64], contigs: NDArray[np.int32]) -> li
 def score_columns(problem: Problem, columns: Sequence[Column], scores: Sequence[Score]) -> list[Estimate]:
     """Predict each column's scored rows from its score."""
     results = []
-    for batch in slices(len(columns), _SCORED_AT_ONCE):
+    for batch in spans(len(columns), _SCORED_AT_ONCE):
         effects = np.zeros((problem.genotypes.n_markers, len(scores[batch])), np.float32)
         for k, score in enumerate(scores[batch]):
             effects[score.markers, k] = score.effects

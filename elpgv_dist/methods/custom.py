@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
 from elpgv_dist.methods.samples import (
@@ -19,7 +20,6 @@ from elpgv_dist.methods.samples import (
     adjusted_of,
     piece_rows,
     seed_for,
-    slices,
 )
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class FittedEstimator:
 
     def score(self, genotypes: Packed, rows: NDArray[np.int64]) -> NDArray[np.float64]:
         values = np.empty(len(rows))
-        for piece in slices(len(rows), piece_rows(len(self.markers))):
+        for piece in spans(len(rows), piece_rows(len(self.markers))):
             values[piece] = self._predict(_allele_counts(genotypes, self.markers, rows[piece]))
         return values - self.offset
 
@@ -149,7 +149,7 @@ def _choose_markers(problem: Problem, responses: Sequence[Adjusted]) -> list[NDA
 def _allele_counts(genotypes: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.float32]:
     """(samples, markers), with the training mean for a missing call."""
     counts, means = np.empty((len(rows), len(markers)), np.float32), genotypes.means[markers]
-    for piece in slices(len(rows), piece_rows(len(markers))):
+    for piece in spans(len(rows), piece_rows(len(markers))):
         calls = genotypes.raw(markers, rows[piece]).T
         counts[piece] = calls
         np.copyto(counts[piece], means, where=np.isnan(calls) if genotypes.dosages else calls < 0)

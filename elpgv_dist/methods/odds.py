@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.protocol import Adjusted, Column
-from elpgv_dist.methods.samples import adjusted_of, piece_rows, slices
+from elpgv_dist.methods.samples import adjusted_of, piece_rows
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -40,7 +41,7 @@ def log_odds_ratios(
     if classes.min() == classes.max():
         return ratios
     offset = _null_log_odds(classes, response)
-    for part in slices(len(markers), piece_rows(8 * len(classes))):
+    for part in spans(len(markers), piece_rows(8 * len(classes))):
         report(0)
         ratios[part] = _logistic(genotypes.decode(markers[part], response.rows), classes, response.precision, offset)[1]
     return ratios

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.protocol import Adjusted, Problem, Shape
-from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, slices, standardised, union
+from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, standardised, union
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.blocks import Block
@@ -59,7 +60,7 @@ class Regressions:
         sides, count = self._sides[positions], len(self._spreads)
         sums = self._sums[first_marker - self.markers.start :][: block.n_markers]
         sums[:, :2] += block.project(sides).reshape(-1, 2, count)
-        for part in slices(block.n_markers, piece_rows(8 * block.n_samples)):
+        for part in spans(block.n_markers, piece_rows(8 * block.n_samples)):
             sums[part, 2] += np.square(block.decode(part)) @ sides[:, :count]
 
     def ranking(self, response: int, count: int) -> Ranking:
@@ -84,7 +85,7 @@ def rank_markers(
     width = max(DECODED_BYTES // (4 * min(len(sums.rows), _TILE_ROWS)) // _TILE_MARKERS, 1) * _TILE_MARKERS
     for first in sums.markers[::width]:
         report(0)
-        for positions in slices(len(sums.rows), _TILE_ROWS):
+        for positions in spans(len(sums.rows), _TILE_ROWS):
             block = genotypes.load(sums.rows[positions], slice(first, min(first + width, sums.markers.stop)))
             sums.add(block, positions, first)
     return [sums.ranking(k, count) for k in range(len(responses))]
@@ -93,14 +94,14 @@ def rank_markers(
 def top_markers(label: str, problem: Problem, responses: Sequence[Adjusted], count: int) -> list[Ranking]:
     """Rank as tasks of the workspace, each for a batch of responses and a range of markers."""
     genotypes, workspace = problem.genotypes, problem.workspace
-    spans = [range(genotypes.n_markers)[span] for span in slices(genotypes.n_markers, _MARKERS_A_TASK)]
-    size = batch_size(max(len(response.rows) for response in responses), len(spans[0]), workspace.memory)
-    batches = [responses[batch] for batch in slices(len(responses), size)]
-    tasks = [partial(rank_markers, genotypes, batch, count, span) for batch, span in itertools.product(batches, spans)]
+    ranges = [range(genotypes.n_markers)[span] for span in spans(genotypes.n_markers, _MARKERS_A_TASK)]
+    size = batch_size(max(len(response.rows) for response in responses), len(ranges[0]), workspace.memory)
+    batches = [responses[batch] for batch in spans(len(responses), size)]
+    tasks = [partial(rank_markers, genotypes, batch, count, span) for batch, span in itertools.product(batches, ranges)]
     results = workspace.run(label, tasks)
     return [
         _best(_joined(parts), count)
-        for batch in slices(len(results), len(spans))
+        for batch in spans(len(results), len(ranges))
         for parts in zip(*results[batch], strict=True)
     ]
 

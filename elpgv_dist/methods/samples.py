@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,11 +49,6 @@ def standardised(response: Adjusted) -> tuple[NDArray[np.float64], float, float]
 def piece_rows(n_markers: int) -> int:
     """How many samples to decode at once, at so many markers."""
     return max(DECODED_BYTES // (4 * max(n_markers, 1)), 16)
-
-
-def slices(length: int, step: int) -> Iterator[slice]:
-    """Consecutive slices that cover a range."""
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
 def seed_for(column: Column, method: str) -> int:

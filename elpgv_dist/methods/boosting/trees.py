@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.samples import piece_rows, slices
+from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.methods.samples import piece_rows
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -35,7 +36,7 @@ class Trees:
 
     def score(self, genotypes: Packed, rows: NDArray[np.int64]) -> NDArray[np.float64]:
         values = np.zeros(len(rows))
-        for piece in slices(len(rows), piece_rows(len(self.markers))):
+        for piece in spans(len(rows), piece_rows(len(self.markers))):
             z = genotypes.decode(self.markers, rows[piece])
             _add_leaves(z, self.roots, self.features, self.thresholds, self.children, self.leaves, values[piece])
         return values

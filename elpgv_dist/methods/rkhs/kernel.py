@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from elpgv_dist.engine import codes
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.samples import slices
+from elpgv_dist.genotypes.reading import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -91,7 +91,7 @@ class Landmarks:
     def _distances(self, decode: Callable[[slice], Floats], n_rows: int) -> Floats:
         products = np.zeros((n_rows, self.count), np.float32)
         term, left_norms, right_norms = np.empty_like(products), np.zeros(n_rows), np.zeros(self.count)
-        for span in slices(len(self.markers), STEP_MARKERS):
+        for span in spans(len(self.markers), STEP_MARKERS):
             right = self._decode(span)
             left = right if decode == self._decode else decode(span)
             products += np.matmul(left.T, right, out=term)
@@ -112,12 +112,12 @@ class Landmarks:
 
 def _squared_lengths(z: Floats) -> NDArray[np.float64]:
     """In short float32 sums, whose rounding hardly depends on how many samples are scored together."""
-    return np.sum([np.einsum("ms,ms->s", z[part], z[part]) for part in slices(len(z), 64)], axis=0, dtype=np.float64)
+    return np.sum([np.einsum("ms,ms->s", z[part], z[part]) for part in spans(len(z), 64)], axis=0, dtype=np.float64)
 
 
 def _two_bit(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.uint8], Floats]:
     calls, levels = np.zeros((-(-len(markers) // GROUP), len(rows)), np.uint8), np.zeros((len(markers), 4), np.float32)
-    for span in slices(len(markers), STEP_MARKERS):
+    for span in spans(len(markers), STEP_MARKERS):
         codes.encode(genotypes.raw(markers[span], rows), calls[span.start // GROUP :])
     levels[:, :MISSING] = np.arange(MISSING) - genotypes.means[markers, None]
     return calls, levels
@@ -125,7 +125,7 @@ def _two_bit(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.u
 
 def _quantised(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.int16], Floats]:
     calls, levels = np.empty((len(markers), len(rows)), np.int16), np.empty((len(markers), 1), np.float32)
-    for span in slices(len(markers), STEP_MARKERS):
+    for span in spans(len(markers), STEP_MARKERS):
         z = genotypes.decode(markers[span], rows)
         levels[span] = np.maximum(np.abs(z).max(axis=1, keepdims=True), 1e-20) / np.iinfo(np.int16).max
         calls[span] = np.rint(z / levels[span])
@@ -143,7 +143,7 @@ class KernelModel:
 
     def score(self, genotypes: Packed, rows: Rows) -> NDArray[np.float64]:
         values = np.empty(len(rows))
-        for band in slices(len(rows), band_rows(self.landmarks.count)):
+        for band in spans(len(rows), band_rows(self.landmarks.count)):
             values[band] = self.landmarks.kernel(genotypes, rows[band]) @ self.weights
         return values + self.offset
 

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.files import fingerprint, remove
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.protocol import Column, Cost, Estimate, Problem, Shape
 from elpgv_dist.methods.rkhs.kernel import KernelModel, Rows, band_rows, evenly
 from elpgv_dist.methods.rkhs.plan import Plan
 from elpgv_dist.methods.rkhs.solvers import Exact, LowRank, Solution, Solver
-from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, slices, union
+from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, union
 
 
 @dataclass(frozen=True)
@@ -105,5 +106,5 @@ class Rkhs:
 def _score(solver: Solver, workspace: Workspace, rows: Rows, solutions: Sequence[Solution]) -> NDArray[np.float64]:
     """(rows, columns), for samples that no column trains on."""
     weights = np.column_stack([solution.weights for solution in solutions])
-    tasks = [partial(solver.score, rows[band], weights) for band in slices(len(rows), band_rows(len(weights)))]
+    tasks = [partial(solver.score, rows[band], weights) for band in spans(len(rows), band_rows(len(weights)))]
     return np.vstack([np.empty((0, len(solutions))), *workspace.run(f"Scoring with {solver.name}", tasks)])

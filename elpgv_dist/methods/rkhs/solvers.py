@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.gblup import KernelFit, Spectrum, costs, fit_features, fit_kernel
 from elpgv_dist.methods.gblup.lapack import decompose
 from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.rkhs.kernel import Floats, Landmarks, Rows, band_rows
-from elpgv_dist.methods.samples import slices
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -63,7 +63,7 @@ class Exact(Solver):
 
     @property
     def _bands(self) -> list[slice]:
-        return list(slices(len(self.rows), min(max(len(self.rows) // 8, 256), band_rows(len(self.rows)))))
+        return spans(len(self.rows), min(max(len(self.rows) // 8, 256), band_rows(len(self.rows))))
 
     def solve(self, workspace: Workspace, responses: Sequence[Adjusted]) -> list[Solution]:
         tasks = [partial(self._write_band, band) for band in self._bands]
@@ -87,7 +87,7 @@ class Exact(Solver):
         if np.sum(2 * alone[chosen] - sharing[chosen]) < 2 * costs.decomposition_seconds(count):
             return []
         size = int(np.clip(_SECONDS_A_TASK / sharing[chosen].max(), 1, 32))
-        return [chosen[batch].tolist() for batch in slices(len(chosen), size)]
+        return [chosen[batch].tolist() for batch in spans(len(chosen), size)]
 
     def _write_band(self, band: slice) -> None:
         kernel = self.landmarks().take(slice(band.stop)).kernel(self.genotypes, self.rows[band])
@@ -128,7 +128,7 @@ class LowRank(Solver):
 
     @property
     def _bands(self) -> list[slice]:
-        return list(slices(len(self.rows), band_rows(self.n_landmarks)))
+        return spans(len(self.rows), band_rows(self.n_landmarks))
 
     def solve(self, workspace: Workspace, responses: Sequence[Adjusted]) -> list[Solution]:
         (rank,) = workspace.run(f"Decomposing the kernel for {self.name}", [self._write_whitening])
