@@ -160,7 +160,7 @@ def _check_points(table: pd.DataFrame, column: str, text: pa.Array) -> None:
 
 
 def _check_codes(table: pd.DataFrame, column: str, values: NDArray, missing: Sequence[str]) -> None:
-    """Stop at -9 and its kin, and at 99 and its kin where they lie far beyond all other values."""
+    """Stop at -9 and its kin, and at -1, 99 and its kin where they stand apart from all other values."""
     if "none" in missing or not len(values):
         return
     lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
@@ -169,9 +169,23 @@ def _check_codes(table: pd.DataFrame, column: str, values: NDArray, missing: Seq
         others = values[values < highest]
         if len(others) >= 10 and highest > others.max() + 5 * max(np.ptp(others), abs(others.max())):
             suspects = values[values == highest]
+    if not len(suspects) and lowest == -1 and _minus_one_stands_apart(values):
+        suspects = values[values == lowest]
     if len(suspects):
         code = f"{suspects.min():g}"
         raise InputError(
             f"{table.attrs['name']}: column {column!r} holds {code}, a common code for a missing value; "
             f"give --missing={code} if it is one, or --missing none if it is a real value"
         )
+
+
+def _minus_one_stands_apart(values: NDArray) -> bool:
+    """Whether -1, the lowest value, is no part of the scale of the others, as it is of -1/1 or of -1, 0, 1, 2."""
+    others, repeats = values[values > -1], np.sum(values == -1)
+    levels = np.unique(others)
+    if len(levels) < 2 or levels[0] < 0:
+        return False
+    if repeats == 1:
+        return bool(len(others) >= 10 and levels[0] > 2 * others.std())
+    measured = len(levels) >= 5 and ((levels % 1).any() or repeats > max(np.sum(others <= 2), 2))
+    return bool(levels[0] >= 1 or measured)

@@ -200,3 +200,28 @@ def test_a_missing_code_with_decimals_is_never_a_value(code):
     with pytest.raises(InputError, match=f"--missing={code} "):
         numbers(table, "score")
     assert np.isnan(numbers(table, "score", [code])[-1])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [*range(150, 170), -1],
+        [*np.linspace(0, 9.5, 12), -1, -1],
+        [1, 2, 3, 4, 5, -1, -1],
+        [1, 2, 2, 1, -1, -1],
+        [*range(0, 90, 5), -1, -1, -1],
+    ],
+)
+def test_minus_one_apart_from_a_positive_trait_is_a_code(values):
+    table = read_table(pd.DataFrame({"y": values}))
+    with pytest.raises(InputError, match="--missing=-1 "):
+        numbers(table, "y")
+    assert np.isnan(numbers(table, "y", ["-1"])[-1])
+    assert numbers(table, "y", ["none"])[-1] == -1
+
+
+@pytest.mark.parametrize(
+    "values", [[-1, 1], [-1, 0, 1], [*range(-1, 9)], [-1, -0.4, 0.2, 1.5, 2.5, 3.1, 7], [-2, -1, 5, 6], [-1, 0, 0.5, 1]]
+)
+def test_minus_one_on_the_scale_of_the_others_is_a_value(values):
+    assert numbers(read_table(pd.DataFrame({"y": values * 5})), "y").tolist() == values * 5
