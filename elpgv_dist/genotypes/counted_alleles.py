@@ -18,7 +18,8 @@ from elpgv_dist.genotypes.source import Source
 
 logger = logging.getLogger(__name__)
 
-_SAMPLES_READ = 1024
+# More samples are read only if the first can't tell.
+_SAMPLES_READ = (1024, 8192)
 _MARKERS_READ = 16384
 _MARKERS_A_READ = 256
 # A marker can tell only if its training frequency is at least this far from a half.
@@ -30,28 +31,51 @@ _SEGMENTS = 300
 _STANDARD_ERRORS = 4
 # Frequencies near a half tell only all together, by a likeness that a genome of 30 segments doesn't give by chance.
 _MIRROR_LIKENESS, _FEWEST_MARKERS = 0.7, 30
+# Training samples' genetic values follow their phenotypes; this correlation is well on the other side of zero.
+_REVERSED = -0.2
 
 
-def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float64], runner: Runner) -> None:
-    """Refuse a source whose frequencies mirror the training `means` at markers that were matched without alleles."""
+def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float64], runner: Runner) -> bool:
+    """Refuse a source whose frequencies mirror the training `means` at markers that were matched without alleles.
+
+    Returns False, after a warning, if the frequencies can't tell.
+    """
     if not len(match.assumed):
-        return
-    new = _frequencies(source, match.index[match.assumed], runner)
-    seen = ~np.isnan(new)
-    old, new = means[match.assumed][seen] / source.ploidy - 0.5, new[seen] - 0.5
-    if evidence := _evidence(old, new):
-        raise InputError(
-            "the new genotypes seem to count other alleles than the training ones did, and the files don't both name "
-            f"their alleles: {evidence}. Code them as the training genotypes were, or use a format that names alleles "
-            "(VCF, PLINK, HapMap) for both. If they are coded alike and only come from a distant population, give "
-            "--same-alleles"
-        )
-    if not _evidence(old, -new):
-        logger.warning(
-            "The files don't both name their alleles, and frequencies can't confirm that they count the same ones at "
-            "%d marker(s). If they don't, the predictions are wrong.",
-            len(match.assumed),
-        )
+        return True
+    for samples in sorted({min(count, len(source.samples)) for count in _SAMPLES_READ}):
+        new = _frequencies(source, match.index[match.assumed], slice(0, samples), runner)
+        seen = ~np.isnan(new)
+        old, new = means[match.assumed][seen] / source.ploidy - 0.5, new[seen] - 0.5
+        if evidence := _evidence(old, new):
+            raise _refusal(source, evidence)
+        if _evidence(old, -new):
+            return True
+    logger.warning(
+        "The files don't both name their alleles, and frequencies can't confirm that they count the same ones at "
+        "%d marker(s). If they don't, the predictions are wrong.",
+        len(match.assumed),
+    )
+    return False
+
+
+def check_training_samples(source: Source, values: NDArray[Any], phenotypes: NDArray[Any]) -> None:
+    """Refuse a source in which the samples that a model was trained on get values opposed to their phenotypes."""
+    known = ~np.isnan(values + phenotypes)
+    values, phenotypes = values[known], phenotypes[known]
+    if len(values) > 3 and values.std() and phenotypes.std():
+        r = np.corrcoef(values, phenotypes)[0, 1]
+        if r < min(_REVERSED, -math.tanh(_STANDARD_ERRORS / math.sqrt(len(values) - 3))):
+            evidence = f"{len(values):,} have IDs of training samples, and values opposed to their phenotypes"
+            raise _refusal(source, f"{evidence} (r = {r:.2f})")
+
+
+def _refusal(source: Source, evidence: str) -> InputError:
+    return InputError(
+        f"the new genotypes ({', '.join(source.description.get('files', ['the array'])[:3])}) seem to count other "
+        f"alleles than the training ones did, and the files don't both name their alleles: {evidence}. Code them as "
+        "the training genotypes were, or use a format that names alleles (VCF, PLINK, HapMap) for both. If they are "
+        "coded alike and only come from a distant population, give --same-alleles"
+    )
 
 
 def _evidence(old: NDArray[Any], new: NDArray[Any]) -> str | None:
@@ -91,13 +115,12 @@ def _mirrored(old: NDArray[Any], new: NDArray[Any], weight: float) -> tuple[floa
     return mirrored, min(by_drift, by_symmetry) + 1 / markers
 
 
-def _frequencies(source: Source, markers: NDArray[np.int64], runner: Runner) -> NDArray[np.float64]:
-    """The counted alleles' frequencies in the first samples. Of many markers, only some stretches are read."""
+def _frequencies(source: Source, markers: NDArray[np.int64], samples: slice, runner: Runner) -> NDArray[np.float64]:
+    """The counted alleles' frequencies in some samples. Of many markers, only some stretches are read."""
     step = max(_MARKERS_A_READ // source.chunks[0], 1) * source.chunks[0]
     starts = np.unique(markers // step) * step
     starts = starts[:: math.ceil(len(starts) / max(_MARKERS_READ // step, 4))].tolist()
     spans = [slice(start, min(start + step, len(source.variants))) for start in starts]
-    samples = slice(0, min(len(source.samples), _SAMPLES_READ))
     means = np.full(len(source.variants), np.nan)
     for number, part in runner.run("Checking alleles", [partial(_means, source.block(s, samples)) for s in spans]):
         means[spans[number]] = part

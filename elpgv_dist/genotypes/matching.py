@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -11,8 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
+_SITE = ["position", "contig", "id", "ref"]
 # The strand agrees if no more than this share of the sites that can show it are on the other strand.
 _STRAY_FLIPS = 0.001
+
+Sum = tuple[tuple[int, ...], int]
+"""Some of a file's markers, and the number that their sum is multiplied by."""
 
 
 class _Fate(IntEnum):
@@ -44,12 +49,15 @@ class Match:
         those `strand_ambiguous`, `alleles_differ` and `absent` are not.
     assumed
         The model's markers, by number, whose alleles are unknown, so that both sides are taken to count the same one.
+    sums
+        Further markers, which `index` numbers after the new file's own, and which `recounting.with_sums` makes.
     """
 
     index: NDArray[np.int64]
     flip: NDArray[np.bool_]
     counts: dict[str, int]
     assumed: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    sums: tuple[Sum, ...] = ()
 
 
 def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> Match:
@@ -74,6 +82,7 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     model, new = _prepared(model_variants), _prepared(new_variants)
     pairs = _candidates(model, new)
     pairs = _best(pairs.join(_compare_all(model, new, pairs, alleles_listed=_lists_alleles(new))))
+    pairs.loc[pairs["unseen"], "fate"] = _Fate.SAME
     fates = np.full(len(model), _Fate.ABSENT, np.int64)
     doubtful = pairs["ambiguous"] & (pairs["fate"] != _Fate.ALLELES_DIFFER) & ~_strand_agrees(pairs)
     fates[pairs["model"]] = np.where(doubtful, _Fate.STRAND_AMBIGUOUS, pairs["fate"])
@@ -82,7 +91,35 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     index[fates > _Fate.ALLELES_UNKNOWN] = -1
     flip = np.isin(fates, [_Fate.SWAPPED, _Fate.STRAND_FLIPPED_AND_SWAPPED])
     counts = {fate.name.lower(): int((fates == fate).sum()) for fate in _Fate}
-    return Match(index, flip, counts, np.flatnonzero(fates == _Fate.ALLELES_UNKNOWN))
+    sums = dict(_sums(model, new, pairs[index[pairs["model"]] >= 0], flip))
+    index[list(sums)] = len(new) + np.arange(len(sums))
+    return Match(index, flip, counts, np.flatnonzero(fates == _Fate.ALLELES_UNKNOWN), tuple(sums.values()))
+
+
+def _sums(
+    model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, flip: NDArray[np.bool_]
+) -> Iterator[tuple[int, Sum]]:
+    """The model's markers whose allele no one marker of the new file counts, and what gives their counts.
+
+    An allele that the file doesn't have counts 0. Its reference allele is the flip of the sum of all the others.
+    """
+    for marker, other in pairs.loc[pairs["unseen"], ["model", "new"]].to_numpy().tolist():
+        yield marker, ((other,), 0)
+    pairs = pairs[flip[pairs["model"]] & (new["site"].to_numpy()[pairs["new"]] != "")]
+    if pairs.empty:
+        return
+    split = new[new["site"] != ""].drop_duplicates([*_SITE, "alt"])
+    sites = {site: split.index[rows] for site, rows in split.groupby(_SITE).indices.items()}
+    # PLINK splits a site and may then swap one part's alleles: that part counts "not this alternate allele".
+    in_parts = (model["placed"] & (model.groupby(_SITE[:2])["ref"].transform("nunique") > 1)).to_numpy()
+    pairs, alts, known = pairs[~in_parts[pairs["model"]]], new["alt"].to_numpy(), model["site"].to_numpy()
+    keys = new[_SITE].iloc[pairs["new"]].itertuples(index=False, name=None)
+    for marker, other, site in zip(pairs["model"], pairs["new"], keys, strict=True):
+        # An indel that starts at a SNP is another variant, unless the model has them as one site.
+        rows = [
+            row for row in sites[site] if len(alts[row]) == len(alts[other]) or alts[row] in known[marker].split(",")
+        ]
+        yield marker, (tuple(rows), 1)
 
 
 def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
@@ -98,10 +135,9 @@ def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
 
 def _site_alleles(table: pd.DataFrame) -> NDArray[np.object_]:
     """For the markers that one site was split into, all its alleles, joined by commas; "" for other markers."""
-    keys = ["position", "contig", "id", "ref"]
-    split = table[table.duplicated(keys, keep=False) & (table["ref"] != "") & (table["placed"] | (table["id"] != ""))]
+    split = table[table.duplicated(_SITE, keep=False) & (table["ref"] != "") & (table["placed"] | (table["id"] != ""))]
     alleles: dict[Any, set[str]] = {}
-    sites = list(split[keys].itertuples(index=False, name=None))
+    sites = list(split[_SITE].itertuples(index=False, name=None))
     for site, alt in zip(sites, split["alt"], strict=True):
         alleles.setdefault(site, {site[-1]}).add(alt)
     joined = np.full(len(table), "", object)
@@ -133,9 +169,23 @@ def _compare_all(model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, al
     alleles = [table[key].to_numpy()[pairs[side]] for table, side in sides for key in ("ref", "alt", "site")]
     sets: dict[Any, int] = {}
     numbers = [sets.setdefault(texts, len(sets)) for texts in zip(*alleles, strict=True)]
-    results = [_compare(alleles_listed, *map(str.upper, texts)) for texts in sets]
-    kinds = {"fate": np.int64, "ambiguous": bool, "shows_strand": bool}
-    return pd.DataFrame(results, columns=list(kinds)).astype(kinds).iloc[numbers].reset_index(drop=True)
+    uppers = [[text.upper() for text in texts] for texts in sets]
+    results = [(*_compare(alleles_listed, *texts), _unseen(*texts), bool(texts[2] or texts[5])) for texts in uppers]
+    kinds = {"fate": np.int64, "ambiguous": bool, "shows_strand": bool, "unseen": bool, "split": bool}
+    found = pd.DataFrame(results, columns=list(kinds)).astype(kinds).iloc[numbers].reset_index(drop=True)
+    # With no alleles to go by, the markers of one site pair up only if both sides have as many.
+    left, right = (np.bincount(pairs[side])[pairs[side]] for _, side in sides)
+    found.loc[found["split"] & (found["fate"] == _Fate.ALLELES_UNKNOWN) & (left != right), "fate"] = (
+        _Fate.ALLELES_DIFFER
+    )
+    return found
+
+
+def _unseen(ref: str, alt: str, site: str, new_ref: str, new_alt: str, new_site: str) -> bool:
+    """Whether the new file has this SNP with other of its alleles, so that no sample there has the counted one."""
+    alleles, found = site.split(","), {new_ref, new_alt}
+    snp = all(len(allele) == 1 for allele in (ref, alt, *found))
+    return snp and found <= set(alleles) and alt not in {*found, *new_site.split(",")}
 
 
 def _compare(
@@ -151,7 +201,7 @@ def _compare(
     if direct is None and (within or {ref, alt} - {""} <= set(new_site.split(","))):
         # The files share a site with more than two alleles, and chose different ones as its reference.
         if alt == new_ref:
-            return _Fate.SWAPPED if within and not new_site else _Fate.ALLELES_DIFFER, True, False
+            return _Fate.SWAPPED if within else _Fate.ALLELES_DIFFER, True, False
         return _Fate.SAME if new_alt in (alt, "") else _Fate.ALLELES_DIFFER, True, False
     snp = all(allele in _COMPLEMENT for allele in (ref, alt, new_ref, new_alt) if allele)
     other = _relation((ref, alt), (_COMPLEMENT.get(new_ref, ""), _COMPLEMENT.get(new_alt, ""))) if snp else None
@@ -177,7 +227,8 @@ def _relation(old: tuple[str, str], new: tuple[str, str]) -> _Fate | None:
 
 def _best(pairs: pd.DataFrame) -> pd.DataFrame:
     """One pair a model marker: usable alleles first, then the same name. Exact repeats pair up in their order."""
-    pairs = pairs.assign(rank=pairs["fate"] + 8 * ~pairs["named"] + 16 * (pairs["fate"] == _Fate.ALLELES_DIFFER))
+    unusable = (pairs["fate"] == _Fate.ALLELES_DIFFER) * (2 - pairs["unseen"])
+    pairs = pairs.assign(rank=pairs["fate"] + 8 * ~pairs["named"] + 16 * unusable)
     pairs = pairs[pairs["rank"] == pairs.groupby("model")["rank"].transform("min")].sort_values(["model", "new"])
     distance = (pairs.groupby("model").cumcount() - pairs.groupby("new").cumcount()).abs()
     return pairs.loc[distance.sort_values(kind="stable").index].drop_duplicates("model")

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source
-from elpgv_dist.genotypes.counted_alleles import check_counted_alleles
+from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples
 from elpgv_dist.genotypes.matching import Match, match_markers
+from elpgv_dist.genotypes.recounting import with_sums
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.results.folder import SUMMARY, OutputFolder, output_folder, plain
 from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, as_model
@@ -148,14 +149,17 @@ def _score(
     """The predictions, and the account of the samples and markers."""
     source = open_source(genotypes, session.work_dir, session.runner, missing=request.missing, like=model.reading)
     match = _match(model, source, request.min_overlap)
-    if not request.same_alleles:
-        check_counted_alleles(source, match, model.variants["mean"].to_numpy(), session.runner)
+    means = model.variants["mean"].to_numpy()
+    confirmed = request.same_alleles or check_counted_alleles(source, match, means, session.runner)
     offsets, with_covariates = _offsets(model, source, request)
-    scores, called = score(model, source, match, session, settings)
+    scores, called = score(model, with_sums(source, match.sums), match, session, settings)
     tables = [
         prediction_table(name, trait, source.samples, scores[name], offsets.get(name))
         for name, trait in model.traits.items()
     ]
+    for table in () if confirmed else tables:
+        values = table["gebv"].fillna(table["ensemble"])
+        check_training_samples(source, values.to_numpy(), table["phenotype_adjusted"].to_numpy())
     sparse = int(np.sum(called < request.min_overlap * len(model.variants)))
     if sparse:
         text = "%d sample(s) have calls at under %.0f%% of the model's markers, so their values are drawn to the mean."

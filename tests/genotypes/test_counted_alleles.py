@@ -64,3 +64,10 @@ def test_a_batch_tells_even_where_all_frequencies_are_near_a_half():
     new = random.binomial(2, frequency, (100, 500)).T
     assert not refused(new, 2 * frequency)
     assert refused(2 - new, 2 * frequency)
+
+
+def test_more_samples_are_read_where_the_first_cannot_tell():
+    families = np.repeat(np.random.default_rng(0).uniform(0.35, 0.65, (100, 8)), 1024, axis=1)
+    new = np.random.default_rng(1).binomial(2, families)
+    assert not refused(new, new.mean(axis=1))
+    assert refused(2 - new, new.mean(axis=1))

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_array_equal
 
 from elpgv_dist.genotypes.matching import match_markers
+from elpgv_dist.genotypes.recounting import with_sums
 
 
 def markers(alleles, **columns):
@@ -58,9 +60,37 @@ def test_markers_that_share_a_position_keep_their_own():
 
 def test_a_site_with_more_alleles_matches_by_the_counted_one():
     model = markers("A/G C/A C/G C/T", position=[1, 7, 7, 7])
-    assert_array_equal(match_markers(model, markers("A/G A/T A/G A/C", position=[1, 7, 7, 7])).index, [0, 3, 2, 1])
+    match = match_markers(model, markers("A/G A/T A/G A/C", position=[1, 7, 7, 7]))
+    assert (match.index.tolist(), match.sums) == ([0, 4, 2, 1], (((1, 2, 3), 1),))
     heterozygote = match_markers(model, markers("A/G A/G", position=[1, 7]))
-    assert (heterozygote.index.tolist(), heterozygote.flip.tolist()) == ([0, 1, 1, -1], [False, True, False, False])
+    assert (heterozygote.index.tolist(), heterozygote.flip.tolist()) == ([0, 1, 1, 2], [False, True, False, False])
+    assert heterozygote.sums == (((1,), 0),)
+
+
+@pytest.mark.parametrize("kept", [[0, 1, 2, 3], [0, 1]])
+@pytest.mark.parametrize("order", ["ACGT", "GTAC", "TCAG", "CAGT"])
+def test_counts_at_such_a_site_do_not_depend_on_the_reference(vcf, read, calls, order, kept):
+    def source(alleles):
+        pairs = ["/".join(str(alleles.index(base)) for base in call) for call in ("CC", "CA", "AA", "GG", "GT", "AT")]
+        site = f"1 7 q {alleles[0]} {','.join(alleles[1:])} GT {' '.join(pairs)} ./."
+        return read(vcf("a b c d e f g", "1 5 p A G GT" + " 0/1" * 7, site, name=f"{alleles}.vcf"))
+
+    old, new = source("CAGT"), source(order)
+    match = match_markers(old.variants.iloc[kept], new.variants)
+    values = calls(with_sums(new, match.sums))[match.index]
+    assert_array_equal(np.where(match.flip[:, None], 2 - values, values), calls(old)[kept])
+
+
+def test_parts_of_a_site_that_plink_swapped_and_indels_are_not_summed():
+    assert not match_markers(markers("C/A A/G", position=7), markers("A/C A/G", position=7)).sums
+    assert match_markers(markers("C/A", position=7), markers("A/C A/AT", position=7)).sums == (((0,), 1),)
+
+
+def test_one_column_of_numbers_cannot_stand_for_several_alleles():
+    split, column = markers("C/A C/G", id="q", position=7), markers("/", id="q", position=0)
+    assert counts(match_markers(split, column)) == {"alleles_differ": 2}
+    assert counts(match_markers(column, split)) == {"alleles_differ": 1}
+    assert_array_equal(match_markers(split, split.assign(ref="", alt="")).index, [0, 1])
 
 
 def test_one_sample_in_letters_gets_its_calls_in_the_batch(write, read, calls):

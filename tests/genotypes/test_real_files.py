@@ -5,6 +5,7 @@ from bed_reader import open_bed
 from numpy.testing import assert_array_equal
 
 from elpgv_dist.genotypes.matching import match_markers
+from elpgv_dist.genotypes.recounting import with_sums
 
 
 @pytest.mark.parametrize("suffix", ["vcf.gz", "bcf", "bed", "pgen", "bgen"])
@@ -79,8 +80,7 @@ def test_a_callers_vcf_equals_plink(data, read, calls, plink):
 def test_maize_forms_match_the_vcf(data, read, calls, name):
     model, new = read(data / "maize282_tassel/mdp_genotype.vcf"), read(data / name)
     match = match_markers(model.variants, new.variants)
-    aligned = np.where(match.flip[:, None], 2 - calls(new)[match.index], calls(new)[match.index])
+    values = calls(with_sums(new, match.sums))[match.index]
+    aligned = np.where(match.flip[:, None], 2 - values, values)
     assert (match.index >= 0).all()
-    # At the one site with four alleles, "not the reference" is not the count of any single allele.
-    exact = ~(match.flip & (model.variants["id"] == "PZB00063.1").to_numpy())
-    assert_array_equal(aligned[exact], calls(model)[exact])
+    assert_array_equal(aligned, calls(model))

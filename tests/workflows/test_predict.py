@@ -152,3 +152,24 @@ def test_a_table_that_counts_the_other_allele_is_refused_unless_vouched_for(herd
         ed.predict(fitted[1], tmp_path / "other.csv", out=tmp_path / "scores")
     assert not (tmp_path / "scores").exists()
     assert ed.predict(fitted[1], tmp_path / "other.csv", same_alleles=True)["gebv"].corr(expected) < -0.9
+
+
+def test_training_samples_show_the_other_allele_where_frequencies_cannot(tmp_path):
+    random = np.random.default_rng(0)
+    half = 2 * random.integers(0, 2, (60, 80))
+    table = pd.DataFrame(np.vstack([half, 2 - half])).add_prefix("snp").add_prefix("line", axis=0).rename_axis("id")
+    table.to_csv(tmp_path / "same.csv")
+    (2 - table[:50]).to_csv(tmp_path / "other.csv")
+    traits = (table @ random.normal(size=80) + random.normal(0, 5, 120)).rename("y").reset_index()
+    fit = ed.fit(tmp_path / "same.csv", traits, methods=["gblup"])
+    assert_close(fit.predict(tmp_path / "same.csv"), fit.predictions)
+    with pytest.raises(ed.InputError, match=r"other\.csv.* opposed to their phenotypes.*--same-alleles"):
+        fit.predict(tmp_path / "other.csv")
+    assert len(ed.predict(fit, tmp_path / "other.csv", same_alleles=True)) == 50
+
+
+def test_maize_with_a_four_allele_site_scores_alike_in_every_format(data):
+    maize = data / "maize282_tassel"
+    fit = ed.fit(maize / "mdp_genotype.vcf", maize / "mdp_traits.txt", traits=["EarHT"], methods=["gblup"])
+    for name in ("mdp_genotype.hmp.txt", "mdp_genotype.plk.ped"):
+        assert_close(fit.predict(maize / name), fit.predictions)
