@@ -18,10 +18,11 @@ from elpgv_dist.genotypes.labels import as_text
 from elpgv_dist.genotypes.reading import Genotypes, Read, as_counts, as_dosages, is_whole
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
-from elpgv_dist.genotypes.views import at_ploidy
+from elpgv_dist.genotypes.strays import NOT_MARKERS, warn_of
+from elpgv_dist.genotypes.views import at_ploidy, subset
 
 # Part of each converted folder's name, so that a folder of another version is never read.
-VERSION = 1
+VERSION = 2
 CALLS = "calls.bin"
 
 
@@ -43,7 +44,8 @@ class Converted:
     coding: Coding
     samples: NDArray[np.object_]
     families: NDArray[np.object_] | None
-    variants: pd.DataFrame  # may have a column `ploidy`, for markers that have fewer copies than the file
+    # May have the columns `ploidy`, for markers that have fewer copies than the file, and `stray`, for no markers.
+    variants: pd.DataFrame
     description: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
@@ -64,6 +66,11 @@ def open_converted(folder: Path) -> Source:
     labels = json.loads((folder / "labels.json").read_text())
     variants = pd.read_feather(folder / "variants.arrow", use_threads=False)
     marker_ploidy = variants.pop("ploidy").to_numpy() if "ploidy" in variants else None
+    kept = None
+    if "stray" in variants:
+        strays = variants.pop("stray").to_numpy()
+        kept, labels["description"][NOT_MARKERS] = np.flatnonzero(~strays), variants["id"][strays].tolist()
+        warn_of(labels["description"][NOT_MARKERS], "their values are unlike the calls, or were so in training")
     coding = Coding(**labels["coding"])
     with np.load(folder / "index.npz") as index:
         spool = Spool(**index)
@@ -79,7 +86,7 @@ def open_converted(folder: Path) -> Source:
         fingerprint=folder.name,
         description=labels["description"],
     )
-    return at_ploidy(source, coding.ploidy, marker_ploidy)
+    return subset(at_ploidy(source, coding.ploidy, marker_ploidy), variants=kept)
 
 
 def _locate(spool: Spool, path: Path, coding: Coding, variants: slice, samples: slice) -> Read:

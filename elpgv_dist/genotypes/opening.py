@@ -64,7 +64,8 @@ def open_source(
     runner
         Runs the conversions.
     missing
-        Further codes for a missing call in text files. 0, 1 and 2 are always calls in a numeric table.
+        Further codes for a missing call in text files. In a numeric table 0 and 1 are always calls, and so is 2
+        unless it behaves as a code.
     like
         The `description` of the genotypes that a model was trained on. The new ones are then read with that coding
         and ploidy, which a few samples may not show.
@@ -77,12 +78,16 @@ def open_source(
     hints = Hints.of([missing] if isinstance(missing, str) else missing, like)
     sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     tables = [source for source in sources if source.description["format"] == "numeric table"]
-    if like is None and len({(table.ploidy, table.description["coding"] == CENTRED) for table in tables}) > 1:
+    if like is None and len(set(map(_coding_rank, tables))) > 1:
         # One chromosome's table may lack the values that show the coding of all.
-        widest = max(tables, key=lambda table: (table.ploidy, table.description["coding"] != CENTRED))
+        widest = max(tables, key=_coding_rank)
         hints = replace(hints, ploidy=widest.ploidy, centred=widest.description["coding"] == CENTRED)
         sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     return _described(sources, [str(path) for path in paths], like)
+
+
+def _coding_rank(table: Source) -> tuple[bool, int, bool]:
+    return "2" in table.description["missing_codes"], table.ploidy, table.description["coding"] != CENTRED
 
 
 def files_fingerprint(genotypes: Any) -> str:

@@ -35,6 +35,7 @@ class Phenotypes:
 
     `groups` has one number a genotyped sample and `test_records` one flag a record; each is None unless asked for.
     `report` says how the files were read, who matched and what was dropped. `encoding` is what `encode_new` needs.
+    `used` names the columns that hold the traits and the effects, and `columns` all those of the files.
     """
 
     design: Design
@@ -43,6 +44,8 @@ class Phenotypes:
     test_records: NDArray[np.bool_] | None
     report: dict[str, Any]
     encoding: dict[str, Any]
+    used: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
 
 
 def load_phenotypes(
@@ -103,7 +106,10 @@ def load_phenotypes(
         "groups": None if groups is None else int(groups.max()) + 1,
     }
     _log(report)
-    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options))
+    effects = (*options.covariates, *options.factors, *options.random)
+    used = (*options.traits, *(part for term in effects for part in records.parts(term)))
+    columns = (*records.table, *(() if records.extra is None else records.extra))
+    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options), used, columns)
 
 
 def encode_new(

@@ -18,6 +18,7 @@ from elpgv_dist.genotypes.calls import count_alleles
 from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites
 from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, damage_reported, derive
 from elpgv_dist.genotypes.store import check_store, open_group
+from elpgv_dist.genotypes.strays import NOT_MARKERS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -99,7 +100,7 @@ def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any],
         dosages=dosages,
         families=families,
         description={
-            **{key: earlier[key] for key in ("coding", "missing_codes") if key in earlier},
+            **{key: earlier[key] for key in ("coding", "missing_codes", NOT_MARKERS) if key in earlier},
             "format": "VCF Zarr",
             "converted_from": earlier.get("converted_from") or earlier.get("format"),
             "field": name,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.converted import Coding
 from elpgv_dist.genotypes.reading import is_whole
+from elpgv_dist.genotypes.strays import NOT_MARKERS
+from elpgv_dist.genotypes.text import behaviour
 
 if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells
@@ -25,6 +27,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HIGHEST_PLOIDY = 12
 # Spooled in place of a missing cell: it stays negative when an offset is added.
 _ABSENT = -100
+_IF_CALLS = "If they are all calls, give --missing none"
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,15 @@ class Hints:
     ploidy: int | None = None
     centred: bool = False
     markers: tuple[str, ...] = ()
+    not_markers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, missing: Sequence[str], like: Mapping[str, Any] | None) -> Hints:
         """Hints from the user's missing codes and a training source's description."""
         like = like or {}
         codes = tuple(sorted({str(code).strip().upper() for code in (*missing, *like.get("missing_codes", ()))}))
-        return cls(codes, like.get("ploidy"), like.get("coding") == CENTRED, tuple(like.get("marker_examples", ())))
+        markers, others = (tuple(like.get(key, ())) for key in ("marker_examples", NOT_MARKERS))
+        return cls(codes, like.get("ploidy"), like.get("coding") == CENTRED, markers, others)
 
 
 def is_missing(text: str, codes: Sequence[str] = ()) -> bool:
@@ -71,12 +76,26 @@ class Numbers:
     def encode(self, cells: Cells) -> NDArray[Any]:
         """A batch's values: int8 if they are whole, else float32."""
         values = np.array([self._value(cells, code) for code in range(len(cells.texts))], np.float32)
+        self._see(values)
+        return values.astype(np.int8 if is_whole(values) else np.float32).take(cells.codes)
+
+    @property
+    def plain(self) -> bool:
+        """Whether all the values seen are whole, and at most 2."""
+        return not self._fractions and max(self._integers, default=0) <= 2
+
+    def see_only(self, blocks: Iterable[NDArray[Any]]) -> None:
+        """Let the coding rest on these encoded values, and forget the others."""
+        self._integers, self._fractions = set(), []
+        for block in blocks:
+            self._see(np.unique(block))
+
+    def _see(self, values: NDArray[Any]) -> None:
         called = values[values != _ABSENT]
         whole = called == np.rint(called)
         self._integers.update(called[whole].astype(int).tolist())
         if not whole.all():
             self._fractions += [float(called[~whole].min()), float(called[~whole].max())]
-        return values.astype(np.int8 if is_whole(values) else np.float32).take(cells.codes)
 
     def _value(self, cells: Cells, code: int) -> float:
         text = cells.texts[code]
@@ -101,6 +120,10 @@ class Numbers:
         seen = [*self._integers, *self._fractions]
         if not seen:
             raise InputError(f"{path} holds no calls: every cell is missing")
+        example = np.where(example < -1, np.nan, example)
+        if 1 < max(seen) <= 2 and self._two_is_missing(path, example):
+            self._codes.add("2")
+            seen, example = [0, *(value for value in seen if value <= 1)], np.where(example > 1, np.nan, example)
         centred = self._is_centred(seen, example)
         negative = {value for value in self._integers if value < -centred}
         if min(self._fractions, default=0) < -centred or len(negative) > 1:
@@ -111,8 +134,7 @@ class Numbers:
         highest = 2 if centred else max(math.ceil(max(seen)), 1)
         if ploidy is None:
             ploidy = self._ploidy(path, highest, example)
-            if not self._fractions and -1 not in self._declared.intersection(self._integers):
-                _check_ends(path, example, ploidy, int(centred))
+            self._check_ends(path, example, ploidy, centred)
         elif highest > ploidy:
             raise InputError(
                 f"{path} has calls from {min(seen):g} to {max(seen):g}, where counts from 0 to {ploidy} are expected. "
@@ -123,13 +145,55 @@ class Numbers:
         coding = Coding(ploidy, bool(self._fractions) or ploidy > 2, offset=int(centred))
         return coding, {"coding": CENTRED if centred else name, "missing_codes": codes}
 
+    @property
+    def _vouched(self) -> bool:
+        """Whether the user said what the doubtful numbers are: calls, or -1 for a missing one."""
+        return "NONE" in self._hints.missing or -1 in self._declared & self._integers
+
+    def _two_is_missing(self, path: Path, example: NDArray[Any]) -> bool:
+        """Whether 2, the highest value, was declared missing and behaves so. Stop if it behaves so undeclared."""
+        hints, declared, beside = self._hints, 2 in self._declared, -1 in self._integers
+        if declared and (hints.ploidy == 1 or (hints.centred and beside)):
+            return True
+        if beside:
+            expected = True if declared and not self._vouched else hints.centred if hints.ploidy else None
+            doubtful = behaviour.could_be_centred(np.rint(example), expected)
+        else:
+            doubtful = hints.ploidy is None and not self._fractions and behaviour.two_is_code(example)
+        if declared or not doubtful or self._vouched:
+            return declared and doubtful
+        if beside:
+            raise InputError(
+                f"{path} has calls from -1 to 2, which could be coded in two ways. Give --missing 2 if they are "
+                f"{CENTRED} with 2 for a missing call, or --missing=-1 if they are 0/1/2 with -1 for it. If parts of "
+                "the table are coded differently, code them alike"
+            )
+        raise InputError(
+            f"{path} has calls of 0 and 1, and 2, which behaves as a missing call; give --missing 2, or write NA for "
+            f"it. {_IF_CALLS}"
+        )
+
+    def _check_ends(self, path: Path, example: NDArray[Any], ploidy: int, centred: bool) -> None:
+        """Refuse codings that pass for others: 1/2/3 for triploid counts, and 0/1 with -1 for centred ones."""
+        if self._fractions or self._vouched:
+            return
+        if ploidy == 3 and not behaviour.follows_frequency(-example, 0):
+            raise InputError(
+                f"{path} seems to code its calls 1/2/3, with 0, if any, for a missing one; code them 0/1/2, with NA. "
+                "If they are a triploid's counts, give --missing none"
+            )
+        if centred and "2" not in self._codes and behaviour.two_is_code(1 - example):
+            raise InputError(
+                f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing=-1. {_IF_CALLS}"
+            )
+
     def _is_centred(self, seen: Sequence[float], example: NDArray[Any]) -> bool:
         if max(seen) > 1:
             return False
         if self._hints.centred:
             return True
         if -1 in self._declared:
-            return self._hints.ploidy is None and _follows_frequency(-example, 1)
+            return self._hints.ploidy is None and behaviour.minus_one_is_call(example)
         return any(-1 <= value < 0 for value in seen)
 
     def _ploidy(self, path: Path, highest: int, example: NDArray[Any]) -> int:
@@ -137,37 +201,10 @@ class Numbers:
         if highest <= 2:
             return highest
         below = max(value for value in (0, *self._integers, *self._fractions) if value < highest)
-        if highest - below > 2 or ((highest % 2 or highest - below > 1) and not _follows_frequency(example, highest)):
+        unusual = highest % 2 or highest - below > 1
+        if highest - below > 2 or (unusual and not behaviour.follows_frequency(example, highest)):
             raise InputError(
                 f"{path} has calls up to {below:g}, and then {highest}, which doesn't behave as an allele count. "
                 f"If it stands for a missing call, give --missing {highest}"
             )
         return highest
-
-
-def _check_ends(path: Path, example: NDArray[Any], ploidy: int, offset: int) -> None:
-    """Refuse codings that pass for others: 1/2/3 for triploid counts, and 0/1 with a missing code for diploid ones."""
-    if ploidy == 3 and not _follows_frequency(-example, 0):
-        raise InputError(
-            f"{path} seems to code its calls 1/2/3, with 0, if any, for a missing one; code them 0/1/2, with NA"
-        )
-    if ploidy != 2:
-        return
-    low, middle, high = ((example == count - offset).mean(axis=1) for count in range(3))
-    # Few markers with both homozygotes are heterozygous in most samples, but many 0/1 markers are mostly 0, or 1.
-    crowded = np.mean((low > 0) & (high > 0) & (middle > 0.7)) > 0.1 and len(example) >= 30
-    if crowded and offset and not _follows_frequency(-example, 1):
-        raise InputError(f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing=-1")
-    if crowded and not offset and high.mean() < low.mean() and not _follows_frequency(example, 2):
-        raise InputError(f"{path} has calls of 0 and 1, and 2, which behaves as a missing call; write NA for it")
-
-
-def _follows_frequency(example: NDArray[Any], top: int) -> bool:
-    """Whether a value is commonest at markers whose other calls are high, as a count is and a missing code is not."""
-    others = (np.abs(example) != -_ABSENT) & (example != top)
-    usable = others.any(axis=1)
-    share = (example == top).mean(axis=1)[usable]
-    means = (example * others).sum(axis=1)[usable] / others.sum(axis=1)[usable]
-    if len(means) < 10 or not share.std():
-        return False
-    return bool(not means.std() or np.corrcoef(share, means)[0, 1] > max(0.3, 3 / math.sqrt(len(means))))

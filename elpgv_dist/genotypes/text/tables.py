@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
@@ -17,6 +18,7 @@ from elpgv_dist.genotypes.converted import CALLS, Coding, Converted, spool_marke
 from elpgv_dist.genotypes.labels import split_sites, variant_table
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
+from elpgv_dist.genotypes.strays import measurements
 from elpgv_dist.genotypes.text import naming, orientation
 from elpgv_dist.genotypes.text.cells import Cells, read_cells
 from elpgv_dist.genotypes.text.layout import Layout, find_layout
@@ -46,6 +48,13 @@ class _Grid:
             return self.spool.block(self.file, markers, samples)()
         return np.ascontiguousarray(self.spool.block(self.file, samples, markers)().T)
 
+    def strips(self, samples: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """All the markers, a few at a time, in so many of the first samples."""
+        n_markers, samples = self.shape[0], min(samples, self.shape[1])
+        for span in spans(n_markers, max(BATCH_CELLS // samples, 1 if self.markers_in_rows else _TILE_WIDTH)):
+            report(1.0)
+            yield span, self.read(span, slice(0, samples))
+
     def example(self) -> NDArray[np.float32]:
         return self.read(*(slice(0, min(size, _EXAMPLE_SIDE)) for size in self.shape)).astype(np.float32)
 
@@ -72,10 +81,22 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
         spool, coding, variants, details = _count_letters(path, grid, encoder, markers, min(hints.ploidy or 2, 2))
         grid.file.unlink()
     else:
-        coding, details = encoder.coding(path, grid.example(), 2 if layout.format == "PLINK raw" else hints.ploidy)
-        coding, variants = replace(coding, transposed=not in_rows), variant_table(grid.shape[0], **markers)
+        variants, example = variant_table(grid.shape[0], **markers), grid.example()
+        strays = _strays(grid, encoder, variants, hints) if layout.format == "table" else np.zeros(0, bool)
+        if strays.any():
+            encoder.see_only(strip[~strays[span]] for span, strip in grid.strips(grid.shape[1]))
+            variants["stray"], example = strays, example[~strays[: len(example)]]
+        coding, details = encoder.coding(path, example, 2 if layout.format == "PLINK raw" else hints.ploidy)
+        coding = replace(coding, transposed=not in_rows)
         grid.file.rename(folder / CALLS)
     return Converted(spool, coding, samples, families, variants, _description(path, layout, in_rows, details))
+
+
+def _strays(grid: _Grid, numbers: Numbers, variants: pd.DataFrame, hints: Hints) -> NDArray[np.bool_]:
+    """Which markers are traits or covariates. For a model's new samples, they are those that were so in training."""
+    if hints.markers or numbers.plain:
+        return variants["id"].isin(hints.not_markers).to_numpy()
+    return measurements(variants, (strip for _, strip in grid.strips(_EXAMPLE_SIDE)))
 
 
 def _has_letters(cells: Cells) -> bool:
@@ -117,9 +138,8 @@ def _count_letters(
     alleles = []
 
     def blocks() -> Iterator[NDArray[Any]]:
-        for span in spans(n_markers, max(BATCH_CELLS // n_samples, 1 if grid.markers_in_rows else _TILE_WIDTH)):
-            report(1.0)
-            for codes, listed in zip(grid.read(span, slice(0, n_samples)), declared[span], strict=True):
+        for span, strip in grid.strips(n_samples):
+            for codes, listed in zip(strip, declared[span], strict=True):
                 found, counts = letters.count(codes, listed)
                 alleles.append(found)
                 yield counts

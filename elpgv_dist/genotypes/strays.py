@@ -1,0 +1,75 @@
+"""Traits and covariates among the markers of a table. Left in, they would leak the phenotype into the predictors."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.reading import derive
+from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.views import subset
+
+logger = logging.getLogger(__name__)
+
+NOT_MARKERS = "not_markers"
+"""The key of a description that lists what was left out."""
+_TABLES = {"numeric table", "table of letters"}
+# So many names that start alike, as rs1, rs2, ... do, are those of markers.
+_SERIES = 30
+# Where more of the markers vary as measurements do, the table holds dosages or a polyploid's counts.
+_MOST_STRAYS = 0.1
+
+
+def measurements(variants: pd.DataFrame, blocks: Iterable[NDArray[Any]]) -> NDArray[np.bool_]:
+    """The few markers with many fractions, or values above 2, in a table of whole calls. Blocks are of markers."""
+    varied, common = [], []
+    for block in blocks:
+        odd = (block != np.rint(block)) | (block > 2)
+        # A marker whose gaps were filled with its mean has only one such value.
+        varied += (block.min(axis=1, where=odd, initial=99) < block.max(axis=1, where=odd, initial=-99)).tolist()
+        common += (4 * odd.sum(axis=1) > (block >= -2).sum(axis=1)).tolist()
+        if sum(varied) > _MOST_STRAYS * len(variants):
+            return np.zeros(len(variants), bool)
+    return _unless_markers(variants, np.logical_and(varied, common))
+
+
+def without_phenotypes(source: Source, used: Sequence[str], others: Sequence[str], key: Callable[[str], str]) -> Source:
+    """Leave out a table's markers that are named as columns of the phenotypes are; `key` makes names comparable.
+
+    The `others`, which the run doesn't use, count only if they are not themselves the table of genotypes.
+    """
+    if _TABLES.isdisjoint(source.description.get(name) for name in ("format", "converted_from")):
+        return source
+    ids = source.variants["id"]
+    names = ids.map(key)
+    in_use, spare = (names.isin([*map(key, columns)]).to_numpy() for columns in (used, others))
+    strays = _unless_markers(source.variants, in_use | (spare & (spare.mean() < 0.5)))
+    if not strays.any():
+        return source
+    if strays.all():
+        raise InputError(f"{source.description['files'][0]} holds only traits and covariates; give the genotypes first")
+    warn_of(ids[strays].tolist(), "the phenotypes have columns of these names")
+    listed = [*source.description.get(NOT_MARKERS, ()), *ids[strays]]
+    description = source.description | {NOT_MARKERS: listed, "markers": int((~strays).sum())}
+    return derive(subset(source, variants=np.flatnonzero(~strays)), description=description)
+
+
+def warn_of(names: Sequence[str], reason: str) -> None:
+    """Say what was left out of the genotypes, and why."""
+    text = "Left out of the genotypes as traits or covariates, since %s: %s. To keep a marker, give it a position."
+    logger.warning(text, reason, ", ".join(names[:20]) + (", ..." if len(names) > 20 else ""))
+
+
+def _unless_markers(variants: pd.DataFrame, suspects: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The suspects that have no position, and whose names are not of a series."""
+    if not suspects.any():
+        return suspects
+    stems = variants["id"].str.replace(r"\d.*", "0", regex=True)
+    serial = stems.groupby(stems).transform("size") >= min(_SERIES, max(len(stems) / 2, 2))
+    return suspects & ~serial.to_numpy() & (variants["position"] == 0).to_numpy()
