@@ -22,8 +22,10 @@ from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import Source
+from elpgv_dist.genotypes.strays import without_phenotypes
 from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.phenotypes.loading import Phenotypes, load_phenotypes
+from elpgv_dist.phenotypes.tables import plain_name
 from elpgv_dist.qc.filters import run_qc
 from elpgv_dist.results.folder import output_folder, write_json
 from elpgv_dist.workflows import identity
@@ -159,6 +161,7 @@ def _read_inputs(genotypes: Any, phenotypes: Any, options: Options, session: Ses
     source, left_out = open_chosen(genotypes, session, options.qc, options.phenotypes.missing, lists)
     records = load_phenotypes(phenotypes, source.samples, options.phenotypes, keep=lists.keep, remove=lists.remove)
     _check_trait_options(records, options)
+    source = without_phenotypes(source, records.used, records.columns, plain_name)
     partitions = partitions_of(records, source.samples, np.ones(len(source.samples), bool), options)
     report = {"genotypes": source.description, "left_out_by_lists": left_out, "phenotypes": records.report}
     return _Inputs(source, records, partitions, lay_out(partitions, options), report)

@@ -28,3 +28,16 @@ def test_the_order_of_repeated_records_changes_nothing(herd):
     options = {"traits": ["milk"], "random": ["pen"], "methods": ["gblup", "bayesa", "rkhs"], "iterations": 20}
     first, second = (ed.fit(herd.bed, table, **options).predictions for table in (records, records[::-1]))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_a_trait_in_the_genotype_table_is_no_marker(herd, tmp_path):
+    table = pd.DataFrame(herd.calls, pd.Index(herd.ids, name="id"), herd.markers["sid"])
+    table.to_csv(tmp_path / "clean.csv")
+    both = tmp_path / "both.csv"
+    table.assign(Sick=herd.phenotypes["sick"].to_numpy()).to_csv(both)
+    clean = ed.fit(tmp_path / "clean.csv", herd.table, traits=["sick"], methods=["gblup"])
+    for phenotypes in (herd.table, both):
+        fit = ed.fit(both, phenotypes, traits=["sick"], methods=["gblup"])
+        assert fit.summary["genotypes"]["not_markers"] == ["Sick"]
+        pd.testing.assert_frame_equal(fit.predictions, clean.predictions)
+    pd.testing.assert_series_equal(fit.predict(both)["gebv"], clean.predictions["gebv"], atol=1e-4)
