@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 
 from elpgv_dist.ensemble.depso import Array
+from elpgv_dist.ensemble.prior import SharePrior
 from elpgv_dist.evaluation.metrics import auc
 
 
@@ -16,6 +18,7 @@ class Moments:
 
     signal: Array
     covariance: Array
+    prior: SharePrior | None = None
 
     @classmethod
     def pearson(cls, predictions: Array, target: Array) -> Moments:
@@ -32,25 +35,32 @@ class Moments:
     def __call__(self, weights: Array) -> Array:
         flat = weights.reshape(len(weights), -1)
         variances = np.einsum("ij,ij->j", self.covariance @ flat, flat)
-        return (self.signal @ flat / np.sqrt(np.maximum(variances, 1e-100))).reshape(weights.shape[1:])
+        return _discounted(self.signal @ flat / np.sqrt(np.maximum(variances, 1e-100)), weights, self.prior)
 
 
 @dataclass(frozen=True, eq=False)
 class RankAuc:
-    """The exact AUC, which costs a sort of the samples for each set of weights."""
+    """The normal quantile of the exact AUC, which costs a sort of the samples for each set of weights."""
 
     predictions: Array
     target: Array
+    prior: SharePrior | None = None
 
     def sample(self, limit: int, random: np.random.Generator) -> RankAuc:
         """The same on at most `limit` cases and `limit` controls."""
         is_case = self.target > 0.5
         rows = np.concatenate([random.permutation(np.flatnonzero(side))[:limit] for side in (is_case, ~is_case)])
-        return RankAuc(self.predictions[rows], self.target[rows])
+        return replace(self, predictions=self.predictions[rows], target=self.target[rows])
 
     def __call__(self, weights: Array) -> Array:
         scores = weights.reshape(len(weights), -1).T @ self.predictions.T
-        return np.reshape([auc(each, self.target) for each in scores], weights.shape[1:])
+        areas = np.clip([auc(each, self.target) for each in scores], 1e-9, 1 - 1e-9)
+        return _discounted(np.array([NormalDist().inv_cdf(area) for area in areas]), weights, self.prior)
+
+
+def _discounted(fitness: Array, weights: Array, prior: SharePrior | None) -> Array:
+    factors = 1.0 if prior is None else prior(weights.reshape(len(weights), -1))
+    return (fitness * factors).reshape(weights.shape[1:])
 
 
 def _covariance(predictions: Array) -> Array:

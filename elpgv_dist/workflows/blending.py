@@ -22,19 +22,22 @@ _HIGHEST_LIABILITY_H2 = 0.8
 def fit_blends(evidence: Sequence[Evidence], additive: list[str], options: ModelOptions, runner: Runner) -> list[Blend]:
     """Weight all the members for the ensemble, and the `additive` ones for `gebv`."""
     members = list(evidence[0].estimates)
-    ensembles = _mixes(evidence, members, options, runner)
+    ensembles = _mixes(evidence, members, additive, options, runner)
     gebvs: Sequence[Mix | None] = ensembles if additive else [None] * len(evidence)
     if additive and additive != members:
-        gebvs = _mixes(evidence, additive, options, runner)
+        gebvs = _mixes(evidence, additive, additive, options, runner)
     return [
         _anchored(Blend(each.units, ensemble, gebv), each, options.prevalence)
         for each, ensemble, gebv in zip(evidence, ensembles, gebvs, strict=True)
     ]
 
 
-def _mixes(evidence: Sequence[Evidence], names: list[str], options: ModelOptions, runner: Runner) -> list[Mix]:
+def _mixes(
+    evidence: Sequence[Evidence], names: list[str], additive: list[str], options: ModelOptions, runner: Runner
+) -> list[Mix]:
     if options.inner_folds:
-        cases = [_out_of_fold_case(each, names, options.linear) for each in evidence]
+        unlike = np.array([name not in additive for name in names])
+        cases = [replace(_out_of_fold_case(each, names, options.linear), unlike=unlike) for each in evidence]
     elif options.ensemble_rule == "reference" and len(names) > 1:
         cases = [_reference_case(each, names) for each in evidence]
     else:
