@@ -62,7 +62,7 @@ REAL = {
         "soynam/soynam_pheno_lines.csv",
         "strain",
         "yield height R8 lodging protein oil size",
-        {"factors": ["environ"]},
+        {"factors": ["environ"], "random": ["environ:set"]},
     ),
 }
 # Samples, markers, and further options of `simulate`.

@@ -35,7 +35,7 @@ class Moments:
     def __call__(self, weights: Array) -> Array:
         flat = weights.reshape(len(weights), -1)
         variances = np.einsum("ij,ij->j", self.covariance @ flat, flat)
-        return _discounted(self.signal @ flat / np.sqrt(np.maximum(variances, 1e-100)), weights, self.prior)
+        return _with_prior(self.signal @ flat / np.sqrt(np.maximum(variances, 1e-100)), weights, self.prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +55,13 @@ class RankAuc:
     def __call__(self, weights: Array) -> Array:
         scores = weights.reshape(len(weights), -1).T @ self.predictions.T
         areas = np.clip([auc(each, self.target) for each in scores], 1e-9, 1 - 1e-9)
-        return _discounted(np.array([NormalDist().inv_cdf(area) for area in areas]), weights, self.prior)
+        return _with_prior(np.array([NormalDist().inv_cdf(area) for area in areas]), weights, self.prior)
 
 
-def _discounted(fitness: Array, weights: Array, prior: SharePrior | None) -> Array:
-    factors = 1.0 if prior is None else prior(weights.reshape(len(weights), -1))
-    return (fitness * factors).reshape(weights.shape[1:])
+def _with_prior(fitness: Array, weights: Array, prior: SharePrior | None) -> Array:
+    if prior is not None:
+        fitness = prior.posterior(fitness, weights.reshape(len(weights), -1))
+    return fitness.reshape(weights.shape[1:])
 
 
 def _covariance(predictions: Array) -> Array:

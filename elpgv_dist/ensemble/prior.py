@@ -1,4 +1,4 @@
-"""A prior on the shares of the members that are not additive, which steadies them in small training sets."""
+"""A prior on the shares of erratic members, whose luck in a few inner folds would otherwise decide the weights."""
 
 from __future__ import annotations
 
@@ -9,43 +9,46 @@ from numpy.typing import NDArray
 
 from elpgv_dist.ensemble.depso import Array
 
-SHARE_SD = 0.25
-# Together, the additive members are expected to get as much as so many of the others.
-ADDITIVE_PARTS = 2
-
 
 @dataclass(frozen=True, eq=False)
 class SharePrior:
-    """A factor on a fitness that is 0 by chance, such as r. It is 1 at the expected shares, and less away from them.
-
-    With n samples, dividing r by sqrt(1 + x) costs x n r² / (2 (1 - r²)) in log likelihood. `strength` makes that the
-    cost of a normal prior, so the factor fades as samples or accuracy grow.
+    """Each erratic member's share is normal, with the mean and variance that it has if all weightings are as likely.
 
     Attributes
     ----------
     departures, totals
-        For weights w, `departures @ w / (totals @ w)` is how far each share is from the expected one.
+        For weights w, `departures @ w / (totals @ w)` is how far each erratic member is from an equal share.
+    precision
+        The prior's precision over the number of samples.
+    case_share
+        That of a binary trait; None for any other.
     """
 
     departures: Array
     totals: Array
-    strength: float
+    precision: float
+    case_share: float | None
 
     @classmethod
-    def of(cls, shares: Array, unlike: NDArray[np.bool_], samples: int, r: float) -> SharePrior | None:
-        """The prior for members whose best weighted sum reaches `r`; None if all are additive.
+    def of(cls, shares: Array, erratic: NDArray[np.bool_], target: Array, binary: bool) -> SharePrior | None:
+        """None if the prior would change nothing.
 
-        `shares` (methods, members) turns the members' weights into the methods', and `unlike` marks the methods that
-        are not additive. Identical methods are one member.
+        `shares` (methods, members) turns the members' weights into the methods', and `erratic` marks methods.
         """
-        totals, chosen = shares.sum(axis=0), shares[unlike].any(axis=0)
-        if not chosen.any():
+        totals, chosen = shares.sum(axis=0), shares[erratic].any(axis=0)
+        count = len(totals)
+        if count < 2 or not chosen.any():
             return None
-        expected = 1 / (chosen.sum() + (0 if chosen.all() else ADDITIVE_PARTS))
-        departures = (np.eye(len(totals))[chosen] - expected) * totals
-        return cls(departures, totals, max(1 - r**2, 0) / (samples * r**2 * SHARE_SD**2))
+        variance = (count - 1) / (count**2 * (count + 1))  # of one part of a flat Dirichlet
+        departures = (np.eye(count)[chosen] - 1 / count) * totals
+        return cls(departures, totals, 1 / (len(target) * variance), float(target.mean()) if binary else None)
 
-    def __call__(self, weights: Array) -> Array:
-        """The factor for each column of (members, sets) weights."""
+    def posterior(self, fitness: Array, weights: Array) -> Array:
+        """Twice the log posterior a sample, of (members, sets) weights with this r, or this normal quantile of AUC."""
+        if self.case_share is None:
+            likelihood = -np.log1p(-np.minimum(fitness**2, 1 - 1e-12))
+        else:
+            # The same -log(1 - r²), for the point-biserial r of normal scores.
+            likelihood = np.log1p(2 * self.case_share * (1 - self.case_share) * fitness**2)
         departures = self.departures @ weights / np.maximum(self.totals @ weights, 1e-100)
-        return 1 / np.sqrt(1 + self.strength * np.einsum("ij,ij->j", departures, departures))
+        return np.sign(fitness) * likelihood - self.precision * np.einsum("ij,ij->j", departures, departures)

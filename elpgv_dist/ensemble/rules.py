@@ -9,7 +9,7 @@ import numpy as np
 
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble.calibration import calibrate
-from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array, Schedule
+from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array
 from elpgv_dist.ensemble.fitness import Moments, RankAuc
 from elpgv_dist.ensemble.prior import SharePrior
 from elpgv_dist.ensemble.restarts import average_restarts, refine_by_rank
@@ -55,25 +55,17 @@ def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner | None) -
     out_of_fold = rule == "out-of-fold"
     problems = [_Problem(case, out_of_fold) for case in cases]
     contested = [problem for problem in problems if len(problem.found) > 1]
-    _search(contested, CONVERGED if out_of_fold else PAPER, runner)
-    if out_of_fold:
-        for problem in problems:
-            problem.weigh_evidence()
-        _search([problem for problem in contested if problem.prior], CONVERGED, runner)
-        _refine([problem for problem in contested if problem.binary and problem.signal], runner)
-    return [problem.result() for problem in problems]
-
-
-def _search(problems: Sequence[_Problem], schedule: Schedule, runner: Runner | None) -> None:
-    means = average_restarts([(each.moments(), each.case.seed) for each in problems], schedule, runner)
-    for problem, mean in zip(problems, means, strict=True):
+    searches = [(problem.moments(), problem.case.seed) for problem in contested]
+    means = average_restarts(searches, CONVERGED if out_of_fold else PAPER, runner)
+    for problem, mean in zip(contested, means, strict=True):
         problem.found = mean
-
-
-def _refine(problems: Sequence[_Problem], runner: Runner | None) -> None:
-    searches = [(RankAuc(each.members, each.target, each.prior), each.found, each.case.seed) for each in problems]
-    for problem, weights in zip(problems, refine_by_rank(searches, runner), strict=True):
+    binary = [problem for problem in contested if problem.binary and problem.has_signal()]
+    refined = refine_by_rank(
+        [(RankAuc(each.members, each.target, each.prior), each.found, each.case.seed) for each in binary], runner
+    )
+    for problem, weights in zip(binary, refined, strict=True):
         problem.found = weights
+    return [problem.result() for problem in problems]
 
 
 def _equal(case: WeightCase) -> Array:
@@ -120,28 +112,26 @@ class _Problem:
         if offset is not None and self.binary and self.shares.size and metrics.varies(offset):
             self.members -= np.outer(offset, [metrics.slope(offset, member) for member in self.members.T])
         self.found = np.ones(self.shares.shape[1])
-        self.signal = bool(self.found.size)
-        self.prior: SharePrior | None = None
+        erratic = case.erratic if out_of_fold else None
+        self.prior = None if erratic is None else SharePrior.of(self.shares, erratic, self.target, self.binary)
 
     def moments(self) -> Moments:
         moments = (Moments.binormal if self.binary else Moments.pearson)(self.members, self.target)
         return replace(moments, prior=self.prior)
 
-    def weigh_evidence(self) -> None:
-        """From the best weights: whether the members beat chance, by Fisher's z, and how much the prior counts."""
-        samples = len(self.target)
-        r = metrics.r(self.members @ self.found, self.target) if samples > 3 else 0.0
-        self.signal = bool(r > 0 and r > np.tanh(SIGNAL_Z / np.sqrt(samples - 3)))
-        if self.signal and self.case.unlike is not None:
-            self.prior = SharePrior.of(self.shares, self.case.unlike, samples, r)
+    def has_signal(self) -> bool:
+        """Whether the weighted members beat chance, by Fisher's z."""
+        freedom = len(self.target) - 3
+        return freedom > 0 and metrics.r(self.members @ self.found, self.target) > np.tanh(SIGNAL_Z / np.sqrt(freedom))
 
     def result(self) -> Weights:
-        weights = self.shares @ self.found if self.signal else _equal(self.case)
+        signal = self.has_signal() if self.out_of_fold else bool(self.found.size)
+        weights = self.shares @ self.found if signal else _equal(self.case)
         weights /= weights.sum()
         ensemble = self.case.predictions @ weights
         fitness = (metrics.auc if self.binary else metrics.r)(ensemble, self.target)
-        if not (self.signal and self.out_of_fold):
-            return Weights(weights, 1.0, self.signal, fitness)
+        if not (signal and self.out_of_fold):
+            return Weights(weights, 1.0, bool(signal), fitness)
         scale = (
             calibrate(ensemble, self.target, self.case.offset).slope
             if self.binary

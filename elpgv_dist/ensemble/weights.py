@@ -15,8 +15,8 @@ class WeightCase:
 
     The target is the phenotype under the out-of-fold rule (1 and 0 if `binary`), and the reference method's
     predictions under the reference rule. Samples with a NaN target are left out. `offset` is the part of each
-    phenotype that covariates explain: the weights are then fitted to what the members add to it. `unlike` marks
-    the methods that are known not to be additive, whose shares have a prior under the out-of-fold rule.
+    phenotype that covariates explain: the weights are then fitted to what the members add to it. `erratic` marks
+    the methods whose shares have a prior under the out-of-fold rule.
     """
 
     predictions: NDArray[np.floating[Any]]
@@ -24,7 +24,7 @@ class WeightCase:
     seed: int
     binary: bool = False
     offset: NDArray[np.floating[Any]] | None = None
-    unlike: NDArray[np.bool_] | None = None
+    erratic: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True, eq=False)

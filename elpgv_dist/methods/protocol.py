@@ -114,7 +114,10 @@ class Estimate:
 
 
 class Method(Protocol):
-    """A frozen dataclass of settings. Methods of one class are fitted together, so that they can share batches."""
+    """A frozen dataclass of settings. Methods of one class are fitted together, so that they can share batches.
+
+    A method whose accuracy swings widely between training sets has `erratic = True`, and its weight gets a prior.
+    """
 
     @property
     def name(self) -> str: ...

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble import WeightCase, fit_weights, reference_method
 from elpgv_dist.ensemble.calibration import Calibration, calibrate
+from elpgv_dist.methods.protocol import Method
 from elpgv_dist.results.blend import Blend, Mix
 from elpgv_dist.workflows.columns import reference_rows
 from elpgv_dist.workflows.evidence import Evidence, Predictions
@@ -19,25 +20,26 @@ from elpgv_dist.workflows.options import ModelOptions
 _HIGHEST_LIABILITY_H2 = 0.8
 
 
-def fit_blends(evidence: Sequence[Evidence], additive: list[str], options: ModelOptions, runner: Runner) -> list[Blend]:
-    """Weight all the members for the ensemble, and the `additive` ones for `gebv`."""
-    members = list(evidence[0].estimates)
-    ensembles = _mixes(evidence, members, additive, options, runner)
+def fit_blends(
+    evidence: Sequence[Evidence], members: Sequence[Method], options: ModelOptions, runner: Runner
+) -> list[Blend]:
+    """Weight all the members for the ensemble, and the additive ones for `gebv`."""
+    additive = [member for member in members if member.additive]
+    ensembles = _mixes(evidence, members, options, runner)
     gebvs: Sequence[Mix | None] = ensembles if additive else [None] * len(evidence)
-    if additive and additive != members:
-        gebvs = _mixes(evidence, additive, additive, options, runner)
+    if 0 < len(additive) < len(members):
+        gebvs = _mixes(evidence, additive, options, runner)
     return [
         _anchored(Blend(each.units, ensemble, gebv), each, options.prevalence)
         for each, ensemble, gebv in zip(evidence, ensembles, gebvs, strict=True)
     ]
 
 
-def _mixes(
-    evidence: Sequence[Evidence], names: list[str], additive: list[str], options: ModelOptions, runner: Runner
-) -> list[Mix]:
+def _mixes(evidence: Sequence[Evidence], members: Sequence[Method], options: ModelOptions, runner: Runner) -> list[Mix]:
+    names = [member.name for member in members]
     if options.inner_folds:
-        unlike = np.array([name not in additive for name in names])
-        cases = [replace(_out_of_fold_case(each, names, options.linear), unlike=unlike) for each in evidence]
+        erratic = np.array([getattr(member, "erratic", False) for member in members])
+        cases = [replace(_out_of_fold_case(each, names, options.linear), erratic=erratic) for each in evidence]
     elif options.ensemble_rule == "reference" and len(names) > 1:
         cases = [_reference_case(each, names) for each in evidence]
     else:

@@ -44,8 +44,7 @@ def train(problem: Problem, partitions: Sequence[Partition], layout: Layout, opt
         out_of_fold = Predictions.joined(folds) if folds else None
         seed = layout.columns[outer].seed
         evidence.append(Evidence(partition, seed, estimates[outer], baselines.get(outer), scored, out_of_fold))
-    additive = [method.name for method in layout.members if method.additive]
-    blends = fit_blends(evidence, additive, options, problem.workspace.runner)
+    blends = fit_blends(evidence, layout.members, options, problem.workspace.runner)
     doubts = _unconverged(layout, estimates)
     for doubt in doubts:
         warnings.warn(doubt, ConvergenceWarning, stacklevel=5)

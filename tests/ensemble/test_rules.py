@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize, nnls
+from scipy.stats import dirichlet
 
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.cluster.threads import ThreadRunner
@@ -107,22 +108,22 @@ def test_bad_input():
         fit(replace(make_case(), predictions=np.full((500, 2), np.nan)))
 
 
-def with_unlike(case, *methods):
-    return replace(case, unlike=np.isin(np.arange(case.predictions.shape[1]), methods))
+def with_erratic(case, *methods):
+    return replace(case, erratic=np.isin(np.arange(case.predictions.shape[1]), methods))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_unlike_members_get_the_shares_of_the_posterior_mode(seed):
-    case = make_case(6, n=80, seed=seed)
+def test_erratic_members_get_the_shares_of_the_posterior_mode(seed):
+    case, flat = make_case(6, n=80, seed=seed), dirichlet(np.ones(6))
 
     def deviance(shares):
         unexplained = 1 - metrics.r(case.predictions @ shares, case.target) ** 2
-        return 80 * np.log(unexplained) + np.sum(((shares[4:] - 0.25) / 0.25) ** 2)
+        return 80 * np.log(unexplained) + np.sum((shares[4:] - flat.mean()[4:]) ** 2 / flat.var()[4:])
 
     whole = LinearConstraint(np.ones(6), 1, 1)
     mode = minimize(deviance, np.full(6, 1 / 6), bounds=[(0, 1)] * 6, constraints=whole, tol=1e-10).x
-    found = fit(with_unlike(case, 4, 5))
-    assert found.weights[4:] == pytest.approx(mode[4:], abs=0.01)
+    found = fit(with_erratic(case, 4, 5))
+    assert found.weights[4:] == pytest.approx(mode[4:], abs=0.002)
     assert found.weights[4:] != pytest.approx(fit(case).weights[4:], abs=0.02)
     assert metrics.slope(found.apply(case.predictions), case.target) == pytest.approx(1)
 
@@ -139,19 +140,19 @@ def test_the_prior_predicts_better_from_few_samples_and_fades_with_many(binary):
         found = fit_weights(cases, "out-of-fold", None)
         return np.mean([metrics.r(each.apply(predictions), genetic) for each in found])
 
-    assert accuracy([with_unlike(part, 1, 2) for part in parts]) > accuracy(parts) + 0.005
-    assert fit(with_unlike(whole, 1, 2)).weights == pytest.approx(fit(whole).weights, abs=0.03)
+    assert accuracy([with_erratic(part, 1, 2) for part in parts]) > accuracy(parts) + 0.005
+    assert fit(with_erratic(whole, 1, 2)).weights == pytest.approx(fit(whole).weights, abs=0.03)
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
 def test_the_prior_lets_no_useless_member_spoil_the_ensemble(unit):
     case, junk = make_case(), np.random.default_rng(1).normal(0, unit, 500)
-    found = fit(with_unlike(replace(case, predictions=np.column_stack([case.predictions, junk])), 4))
+    found = fit(with_erratic(replace(case, predictions=np.column_stack([case.predictions, junk])), 4))
     assert found.fitness > fit(case).fitness - 0.002
 
 
 def test_the_prior_counts_identical_members_once_and_constant_ones_not_at_all():
     case = make_case(2, n=60)
     wider = replace(case, predictions=np.column_stack([case.predictions, case.predictions[:, 1], np.ones(60)]))
-    first, second = fit(with_unlike(case, 1)).weights
-    assert fit(with_unlike(wider, 1, 2, 3)).weights == pytest.approx([first, second / 2, second / 2, 0], abs=1e-3)
+    first, second = fit(with_erratic(case, 1)).weights
+    assert fit(with_erratic(wider, 1, 2, 3)).weights == pytest.approx([first, second / 2, second / 2, 0], abs=1e-3)

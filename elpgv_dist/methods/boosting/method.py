@@ -39,6 +39,7 @@ class Boosting:
     """
 
     additive: ClassVar[bool] = False
+    erratic: ClassVar[bool] = True
     markers: int = 2000
     trees: int = 300
     leaves: int = 12
