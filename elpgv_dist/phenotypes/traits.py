@@ -66,6 +66,11 @@ def read_trait(table: pd.DataFrame, name: str, options: PhenotypeOptions) -> Tra
             f"{subject} holds 0, 1 and 2, which could be three classes or PLINK's coding. Give --trait-type binary "
             "(2 is a case, 1 a control, 0 missing), --trait-type continuous, or --case and --control"
         )
+    if coding == (-1, 0, 1) and options.trait_type is None and "none" not in options.missing:
+        raise InputError(
+            f"{subject} holds -1, 0 and 1, which could be three classes or a binary trait with gaps. Give "
+            "--missing=-1 (1 is a case, 0 a control), --trait-type continuous, or --case and --control"
+        )
     if coding in ((0, 1), (1, 2), (0, 1, 2)):
         control, case = coding[-2:]
         binary = np.select([values == case, values == control], [1.0, 0.0], np.nan)

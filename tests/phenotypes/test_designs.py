@@ -150,6 +150,8 @@ def trait_of(values, **options):
         ([0, 1, 2, 1], {"case": 0, "control": 2}, [1, np.nan, 0, np.nan], "0"),
         ([0, 1, 2, 1], {"trait_type": "continuous"}, [0, 1, 2, 1], None),
         ([0, 1, 0, 1], {"trait_type": "continuous"}, [0, 1, 0, 1], None),
+        ([0, 1, -1, 1], {"missing": ["-1"]}, [0, 1, np.nan, 1], "1"),
+        ([0, 1, -1, 1], {"trait_type": "continuous"}, [0, 1, -1, 1], None),
         (["ill", "well", "NA", "ill"], {"case": "ill"}, [1, 0, np.nan, 1], "ill"),
         (["ill", "well", "NA", "ill"], {"control": "ill"}, [0, 1, np.nan, 0], "well"),
         (["ill", "well", "unsure", "ill"], {"case": "ill", "control": "well"}, [1, 0, np.nan, 1], "ill"),
@@ -165,6 +167,7 @@ def test_binary_traits(values, options, expected, case):
     ("values", "options", "message"),
     [
         ([0, 1, 2, 1], {}, "--trait-type"),
+        ([0, 1, -1, 1], {}, "--missing=-1"),
         (["ill", "well", "ill", "ill"], {}, "say which is the case with --case"),
         (["ill", "well", "ill", "ill"], {"case": "sick"}, "not 'sick'"),
         (["ill", "well", "unsure", "ill"], {"case": "ill"}, "--case and --control"),
