@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.protocol import Column, Estimate
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def estimates(
         values = genotypes.multiply(effects, rows)
     else:
         values = np.empty((len(rows), len(columns)), np.float32)
-        parts = [slice(start, start + _ROWS_A_TASK) for start in range(0, len(rows), _ROWS_A_TASK)]
+        parts = spans(len(rows), _ROWS_A_TASK)
         for done, part in runner.run("Scoring", [partial(genotypes.multiply, effects, rows[part]) for part in parts]):
             values[parts[done]] = part
     return [

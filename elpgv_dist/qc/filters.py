@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.qc.options import QcOptions, flag
 from elpgv_dist.qc.statistics import MarkerStatistics, marker_statistics
 
@@ -140,7 +141,7 @@ def _filter_hardy_weinberg(
     from elpgv_dist.qc.hardy_weinberg import hardy_weinberg_p
 
     counts = statistics.counts[account.kept, :3]
-    tasks = [partial(hardy_weinberg_p, counts[i : i + _TEST_MARKERS]) for i in range(0, len(counts), _TEST_MARKERS)]
+    tasks = [partial(hardy_weinberg_p, counts[part]) for part in spans(len(counts), _TEST_MARKERS)]
     p = np.concatenate(workspace.run("Testing Hardy-Weinberg", tasks))
     contigs = variants["contig"].astype(str).astype("category")
     exempt = contigs.str.fullmatch(_NOT_AUTOSOMES).to_numpy(bool)[account.kept]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elpgv_dist.engine.shards import fits_in_task
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.gblup import costs
 from elpgv_dist.methods.gblup.equations import Array, Rows
 from elpgv_dist.methods.gblup.lapack import MOST_ROWS
@@ -80,7 +81,7 @@ def plan_dense(problem: Problem, columns: Sequence[Column], outlines: Sequence[O
     return DensePlan(
         rows,
         relative_weights(design)[used],
-        [chosen[start : start + size].tolist() for start in range(0, len(chosen), size)],
+        [chosen[batch].tolist() for batch in spans(len(chosen), size)],
         np.flatnonzero(~on_spectrum).tolist(),
         seconds,
         costs.kinship_seconds(n, problem.genotypes.n_markers)
@@ -108,7 +109,7 @@ def _fill_lanes(groups: Sequence[list[int]], probes: int) -> list[list[list[int]
     """Put groups together while each still has room for so many probes."""
     batches: list[list[list[int]]] = []
     most = LANES - min(probes, LANES // 2)
-    for group in (whole[start : start + most] for whole in groups for start in range(0, len(whole), most)):
+    for group in (whole[part] for whole in groups for part in spans(len(whole), most)):
         if batches and sum(len(own) + probes for own in [*batches[-1], group]) <= LANES:
             batches[-1].append(group)
         else:
