@@ -1,12 +1,13 @@
 """Batches, stopping and checkpoints."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.bayes import Sampler, batches
+from elpgv_dist.methods.bayes import Sampler, batches, method
 from elpgv_dist.methods.bayes import chains as driver
 from elpgv_dist.methods.bayes.schedules import in_memory
 from elpgv_dist.methods.bayes.settings import Chain
@@ -93,12 +94,27 @@ def test_an_interrupted_batch_resumes_to_the_same_result(tmp_path, monkeypatch):
         return chains
 
     unbroken = run()
+    (tmp_path / "state").unlink()
     with pytest.raises(KeyboardInterrupt):
         run(stop_at=450)
     resumed = run()
     assert sweeps[0] == 401
     assert resumed.details == unbroken.details
     np.testing.assert_array_equal(resumed.effects, unbroken.effects)
+
+
+def test_a_chain_keeps_its_checkpoint_until_it_is_scored(tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
+    problem = problem_of(CALLS, tmp_path)
+    job = [Sampler("bayesa", 200)], problem, [column_of(problem, polygenic(problem, held_out=0))]
+    checkpoint = problem.workspace.checkpoint("Sampling", "state", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(method, "estimates", Mock(side_effect=OSError))
+        with pytest.raises(OSError):
+            Sampler.fit(*job)
+    assert checkpoint.exists()
+    Sampler.fit(*job)
+    assert not checkpoint.exists()
 
 
 @pytest.mark.parametrize(

@@ -113,4 +113,3 @@ class Chains:
                 save_checkpoint(checkpoint, (self.sweeps, self._averages, self.details, self._arrays()))
                 due = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * (time.monotonic() - now))
             self._run_segment(schedule, report)
-        checkpoint.unlink(missing_ok=True)

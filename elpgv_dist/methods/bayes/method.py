@@ -65,6 +65,8 @@ def _sample(
     details = [own | {"sharded": batch.sharded} for own in details]
     columns = [chain.column for chain in batch.chains]
     found = estimates(genotypes, columns, effects, details, runner)
+    # Only now: a task that died in scoring would start from nothing, and its new checkpoints would pass for progress.
+    checkpoint.unlink(missing_ok=True)
     return [dataclasses.replace(own, liability=column.trait.binary) for own, column in zip(found, columns, strict=True)]
 
 
