@@ -58,7 +58,9 @@ RULES = click.Choice(["out-of-fold", "reference", "mean"])
 genotypes = click.argument("genotypes", nargs=-1, required=True, type=click.Path())
 folder = output("DIR", _FOLDER)
 seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of all draws; fixed by default.")
-missing = repeated("--missing", metavar="CODE", help="A code for a missing value, such as -9.")
+missing = repeated(
+    "--missing", metavar="CODE", help="A code for a missing value, such as -9; call=2 for the genotypes alone."
+)
 id_column = click.option("--id", metavar="COLUMN", help="The sample IDs; by default the column that matches.")
 covariate_file = _file("--covariate-file", "A table of covariates and factors, joined by sample ID.")
 

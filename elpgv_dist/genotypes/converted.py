@@ -70,7 +70,9 @@ def open_converted(folder: Path) -> Source:
     if "stray" in variants:
         strays = variants.pop("stray").to_numpy()
         kept, labels["description"][NOT_MARKERS] = np.flatnonzero(~strays), variants["id"][strays].tolist()
-        warn_of(labels["description"][NOT_MARKERS], "their values are unlike the calls, or were so in training")
+        warn_of(
+            labels["description"][NOT_MARKERS], "their values are unlike the calls, or they were left out in training"
+        )
     coding = Coding(**labels["coding"])
     with np.load(folder / "index.npz") as index:
         spool = Spool(**index)

@@ -64,8 +64,8 @@ def open_source(
     runner
         Runs the conversions.
     missing
-        Further codes for a missing call in text files. In a numeric table 0 and 1 are always calls, and so is 2
-        unless it behaves as a code.
+        Further codes for a missing call in text files. In a numeric table 0 and 1 are always calls. So are -1 and 2
+        where they behave as calls, unless the code is written as "call=2".
     like
         The `description` of the genotypes that a model was trained on. The new ones are then read with that coding
         and ploidy, which a few samples may not show.
@@ -83,7 +83,18 @@ def open_source(
         widest = max(tables, key=_coding_rank)
         hints = replace(hints, ploidy=widest.ploidy, centred=widest.description["coding"] == CENTRED)
         sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
-    return _described(sources, [str(path) for path in paths], like)
+    source = _described(sources, [str(path) for path in paths], like)
+    if tables and like is None:
+        _warn_of_kept_codes(source, hints)
+    return source
+
+
+def _warn_of_kept_codes(source: Source, hints: Hints) -> None:
+    calls = source.description["coding"].split("/")
+    for code in sorted({"-1", "0", "1", "2"}.intersection(hints.missing, calls)):
+        if code not in source.description["missing_codes"]:
+            remedy = "write NA for it" if code in ("0", "1") else f"give --missing call={code}"
+            logger.warning("In the genotypes, %s is read as a call. If it marks a missing one, %s.", code, remedy)
 
 
 def _coding_rank(table: Source) -> tuple[bool, int, bool]:

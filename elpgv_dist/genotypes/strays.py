@@ -27,34 +27,30 @@ _MOST_STRAYS = 0.1
 
 
 def measurements(variants: pd.DataFrame, blocks: Iterable[NDArray[Any]]) -> NDArray[np.bool_]:
-    """The few markers with many fractions, or values above 2, in a table of whole calls. Blocks are of markers."""
+    """The few markers that are mostly fractions, or go above 2, in a table of whole calls. Blocks are of markers."""
     varied, common = [], []
     for block in blocks:
-        odd = (block != np.rint(block)) | (block > 2)
+        fractions, high = block != np.rint(block), block > 2
+        odd = fractions | high
         # A marker whose gaps were filled with its mean has only one such value.
         varied += (block.min(axis=1, where=odd, initial=99) < block.max(axis=1, where=odd, initial=-99)).tolist()
-        common += (4 * odd.sum(axis=1) > (block >= -2).sum(axis=1)).tolist()
+        common += (high.any(axis=1) | (fractions.sum(axis=1) > 0.75 * (block >= -2).sum(axis=1))).tolist()
         if sum(varied) > _MOST_STRAYS * len(variants):
             return np.zeros(len(variants), bool)
     return _unless_markers(variants, np.logical_and(varied, common))
 
 
-def without_phenotypes(source: Source, used: Sequence[str], others: Sequence[str], key: Callable[[str], str]) -> Source:
-    """Leave out a table's markers that are named as columns of the phenotypes are; `key` makes names comparable.
-
-    The `others`, which the run doesn't use, count only if they are not themselves the table of genotypes.
-    """
+def without_phenotypes(source: Source, used: Sequence[str], key: Callable[[str], str]) -> Source:
+    """Leave out a table's markers that are named as the traits and effects in use; `key` makes names comparable."""
     if _TABLES.isdisjoint(source.description.get(name) for name in ("format", "converted_from")):
         return source
     ids = source.variants["id"]
-    names = ids.map(key)
-    in_use, spare = (names.isin([*map(key, columns)]).to_numpy() for columns in (used, others))
-    strays = _unless_markers(source.variants, in_use | (spare & (spare.mean() < 0.5)))
+    strays = _unless_markers(source.variants, ids.map(key).isin([*map(key, used)]).to_numpy())
     if not strays.any():
         return source
     if strays.all():
         raise InputError(f"{source.description['files'][0]} holds only traits and covariates; give the genotypes first")
-    warn_of(ids[strays].tolist(), "the phenotypes have columns of these names")
+    warn_of(ids[strays].tolist(), "the run uses phenotypes of these names")
     listed = [*source.description.get(NOT_MARKERS, ()), *ids[strays]]
     description = source.description | {NOT_MARKERS: listed, "markers": int((~strays).sum())}
     return derive(subset(source, variants=np.flatnonzero(~strays)), description=description)

@@ -35,7 +35,7 @@ class Phenotypes:
 
     `groups` has one number a genotyped sample and `test_records` one flag a record; each is None unless asked for.
     `report` says how the files were read, who matched and what was dropped. `encoding` is what `encode_new` needs.
-    `used` names the columns that hold the traits and the effects, and `columns` all those of the files.
+    `used` names the columns that hold the traits and the effects.
     """
 
     design: Design
@@ -45,7 +45,6 @@ class Phenotypes:
     report: dict[str, Any]
     encoding: dict[str, Any]
     used: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()
 
 
 def load_phenotypes(
@@ -108,8 +107,7 @@ def load_phenotypes(
     _log(report)
     effects = (*options.covariates, *options.factors, *options.random)
     used = (*options.traits, *(part for term in effects for part in records.parts(term)))
-    columns = (*records.table, *(() if records.extra is None else records.extra))
-    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options), used, columns)
+    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options), used)
 
 
 def encode_new(

@@ -161,7 +161,7 @@ def _read_inputs(genotypes: Any, phenotypes: Any, options: Options, session: Ses
     source, left_out = open_chosen(genotypes, session, options.qc, options.phenotypes.missing, lists)
     records = load_phenotypes(phenotypes, source.samples, options.phenotypes, keep=lists.keep, remove=lists.remove)
     _check_trait_options(records, options)
-    source = without_phenotypes(source, records.used, records.columns, plain_name)
+    source = without_phenotypes(source, records.used, plain_name)
     partitions = partitions_of(records, source.samples, np.ones(len(source.samples), bool), options)
     report = {"genotypes": source.description, "left_out_by_lists": left_out, "phenotypes": records.report}
     return _Inputs(source, records, partitions, lay_out(partitions, options), report)

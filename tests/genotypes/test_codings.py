@@ -30,9 +30,9 @@ def table(values, code=np.nan):
 def test_minus_one_beside_two(write, read, calls, kind):
     counts = population(kind)
     centred = write("centred.csv", table(counts - 1, 2).to_csv())
-    with pytest.raises(InputError, match=r"centred\.csv .*--missing 2 .*--missing=-1"):
+    with pytest.raises(InputError, match=r"centred\.csv .*--missing call=2 .*--missing call=-1"):
         read(centred)
-    trained = read(centred, missing=["2"])
+    trained = read(centred, missing=["call=2"])
     assert_array_equal(calls(trained).T, counts)
     one = write("one.csv", table(counts - 1, 2)[:1].to_csv())
     assert_array_equal(calls(read(one, like=trained.description)).T, counts[:1])
@@ -44,7 +44,7 @@ def test_minus_one_beside_two(write, read, calls, kind):
 def test_a_new_sample_with_two_for_missing_is_refused_after_centred_training(write, read):
     counts = population("major")
     trained = read(write("old.csv", table(counts - 1).to_csv()))
-    with pytest.raises(InputError, match="--missing 2"):
+    with pytest.raises(InputError, match="--missing call=2"):
         read(write("new.csv", table(counts - 1, 2)[:1].to_csv()), like=trained.description)
 
 
@@ -59,7 +59,7 @@ def test_parts_that_are_coded_differently_are_refused(write, read, part):
 def test_either_reading_of_a_doubtful_table_can_be_had(write, read, calls):
     presence = population("inbred") / 2
     path = write("in.csv", table(presence, 2).to_csv())
-    with pytest.raises(InputError, match=r"--missing 2.*--missing none"):
+    with pytest.raises(InputError, match=r"--missing call=2.*--missing none"):
         read(path)
     assert_array_equal(calls(read(path, missing=["2"])).T, presence)
     assert_array_equal(calls(read(path, missing=["none"])).T, table(presence, 2))
@@ -84,13 +84,37 @@ def test_imputed_markers_are_kept(write, read):
     frame = table(population("minor"))
     frame["snp3"] = dosages = np.linspace(0.1, 1.9, len(frame))
     frame["filled"] = np.where(np.arange(len(frame)) % 2, 0.37, 1)
-    assert len(read(write("few.csv", frame.to_csv())).variants) == 201
-    assert len(read(write("all.csv", (frame * 0.9).assign(waxy=dosages).to_csv())).variants) == 202
+    frame["Rht_B1"] = np.where(np.arange(len(frame)) % 2, dosages, 1)
+    assert len(read(write("few.csv", frame.to_csv())).variants) == 202
+    assert len(read(write("all.csv", (frame * 0.9).assign(waxy=dosages).to_csv())).variants) == 203
 
 
 def test_columns_of_the_phenotypes_are_no_markers(write, read):
     source = read(write("in.csv", table(population("minor")).assign(Sick=1, lame=0, waxy=2).to_csv()))
-    kept = without_phenotypes(source, ["sick", "snp3"], ["line", "lame"], str.lower)
-    assert (kept.description["not_markers"], len(kept.variants)) == (["Sick", "lame"], 201)
-    one_file = without_phenotypes(source, ["sick"], source.variants["id"], str.lower)
-    assert one_file.description["not_markers"] == ["Sick"]
+    kept = without_phenotypes(source, ["sick", "snp3"], str.lower)
+    assert (kept.description["not_markers"], len(kept.variants)) == (["Sick"], 202)
+
+
+def test_a_score_that_is_seldom_above_two_sets_no_ploidy(write, read):
+    source = read(write("in.csv", table(population("minor")).assign(score=[3, 4, *[1] * 118]).to_csv()))
+    assert (source.description["not_markers"], source.ploidy) == (["score"], 2)
+
+
+@pytest.mark.parametrize(("shift", "code"), [(0, 2), (0, -1), (1, -1), (-1, 2)])
+def test_a_code_for_the_calls_is_obeyed_in_a_backcross(write, read, calls, shift, code):
+    """Every frequency is alike there, so no code shows in its behaviour."""
+    values = np.minimum(population("f2"), 1) + shift
+    path, expected = write("in.csv", table(values, code).to_csv()), values + (shift < 0)
+    trained = read(path, missing=[f"call={code}"])
+    assert_array_equal(calls(trained).T, expected)
+    assert_array_equal(calls(read(path, like=trained.description)).T, expected)
+
+
+def test_a_code_that_may_be_for_the_phenotypes_removes_no_call_unseen(write, read, calls, caplog):
+    values = table(np.minimum(population("f2"), 1), -1)
+    path = write("backcross.csv", values.to_csv())
+    with pytest.raises(InputError, match=r"--missing call=-1.*--missing none"):
+        read(path, missing=["-1"])
+    assert_array_equal(calls(read(path, missing=["-1", "none"])).T, values + 1)
+    read(write("plain.csv", table(population("minor")).to_csv()), missing=["2"])
+    assert "2 is read as a call. If it marks a missing one, give --missing call=2" in caplog.text

@@ -110,7 +110,7 @@ def test_a_positive_missing_code_is_never_taken_for_a_count(write, read, calls, 
     counts = rng.binomial(2, rng.uniform(0.05, 0.95, 60), (50, 60))
     counts[rng.random(counts.shape) < 0.05] = code
     path = write("in.csv", pd.DataFrame(counts).add_prefix("snp").to_csv())
-    with pytest.raises(InputError, match=f"--missing {code}"):
+    with pytest.raises(InputError, match=f"--missing call={code}"):
         read(path)
     assert_array_equal(calls(read(path, missing=[str(code), "0"])).T, np.where(counts == code, NAN, counts))
 
@@ -162,7 +162,7 @@ def test_damage_gives_calls_or_a_message(write, read, calls, name, start, length
 
 @pytest.mark.parametrize(
     ("ploidy", "shift", "code", "message"),
-    [(1, 0, -1, "--missing=-1"), (1, 0, 2, "write NA"), (2, 1, 0, "1/2/3"), (2, 1, NAN, "1/2/3")],
+    [(1, 0, -1, "--missing call=-1"), (1, 0, 2, "write NA"), (2, 1, 0, "1/2/3"), (2, 1, NAN, "1/2/3")],
 )
 def test_a_coding_that_passes_for_another_is_refused(write, read, ploidy, shift, code, message):
     rng = np.random.default_rng(4)

@@ -27,26 +27,34 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HIGHEST_PLOIDY = 12
 # Spooled in place of a missing cell: it stays negative when an offset is added.
 _ABSENT = -100
+# Put before a code, it marks one that is meant for the genotypes alone.
+_FOR_CALLS = "CALL="
 _IF_CALLS = "If they are all calls, give --missing none"
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What is known of a text file beforehand: from the user, and from the genotypes that a model was trained on."""
+    """What is known of a text file beforehand: from the user, and from the genotypes that a model was trained on.
+
+    Of the `missing` codes, the `certain` ones were given for the genotypes; the others may be for the phenotypes.
+    """
 
     missing: tuple[str, ...] = ()
     ploidy: int | None = None
     centred: bool = False
     markers: tuple[str, ...] = ()
     not_markers: tuple[str, ...] = ()
+    certain: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, missing: Sequence[str], like: Mapping[str, Any] | None) -> Hints:
         """Hints from the user's missing codes and a training source's description."""
         like = like or {}
-        codes = tuple(sorted({str(code).strip().upper() for code in (*missing, *like.get("missing_codes", ()))}))
+        given = sorted({str(code).strip().upper() for code in (*missing, *like.get("missing_codes", ()))})
+        codes = tuple(code.removeprefix(_FOR_CALLS) for code in given)
+        certain = tuple(code for code, text in zip(codes, given, strict=True) if code != text)
         markers, others = (tuple(like.get(key, ())) for key in ("marker_examples", NOT_MARKERS))
-        return cls(codes, like.get("ploidy"), like.get("coding") == CENTRED, markers, others)
+        return cls(codes, like.get("ploidy"), like.get("coding") == CENTRED, markers, others, certain)
 
 
 def is_missing(text: str, codes: Sequence[str] = ()) -> bool:
@@ -69,6 +77,9 @@ class Numbers:
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
         self._declared = {_number(code) for code in hints.missing if is_number(code)}
+        self._certain = {_number(code) for code in hints.certain if is_number(code)} - {0, 1}
+        # The same option names the phenotypes' missing codes, so it must not remove ordinary calls.
+        self._removed = self._certain | (self._declared - {-1, 0, 1, 2})
         self._integers: set[int] = set()
         self._fractions: list[float] = []
         self._codes: set[str] = set()
@@ -104,8 +115,7 @@ class Numbers:
                 raise cells.fault(code, "is not a number, as the other calls are")
             return self._absent(text)
         value = _number(text)
-        # The same option names the phenotypes' missing codes, so it must not remove ordinary calls.
-        if (value in self._declared and value not in (-1, 0, 1, 2)) or (value < -2 and value.is_integer()):
+        if value in self._removed or (value < -2 and value.is_integer()):
             return self._absent(f"{value:g}")
         if not -2 <= value <= _HIGHEST_PLOIDY:
             raise cells.fault(code, "is not an allele count or a dosage")
@@ -124,7 +134,7 @@ class Numbers:
         if 1 < max(seen) <= 2 and self._two_is_missing(path, example):
             self._codes.add("2")
             seen, example = [0, *(value for value in seen if value <= 1)], np.where(example > 1, np.nan, example)
-        centred = self._is_centred(seen, example)
+        centred = self._is_centred(path, seen, example)
         negative = {value for value in self._integers if value < -centred}
         if min(self._fractions, default=0) < -centred or len(negative) > 1:
             raise InputError(
@@ -138,7 +148,7 @@ class Numbers:
         elif highest > ploidy:
             raise InputError(
                 f"{path} has calls from {min(seen):g} to {max(seen):g}, where counts from 0 to {ploidy} are expected. "
-                "Code it as the training genotypes were, or name its code for a missing call with --missing"
+                "Code it as the training genotypes were, or name its code for a missing call with --missing call=CODE"
             )
         name = "dosages" if self._fractions else "/".join(map(str, range(ploidy + 1)))
         codes = sorted({*self._codes, *map(str, negative)} - {""})
@@ -148,7 +158,7 @@ class Numbers:
     @property
     def _vouched(self) -> bool:
         """Whether the user said what the doubtful numbers are: calls, or -1 for a missing one."""
-        return "NONE" in self._hints.missing or -1 in self._declared & self._integers
+        return "NONE" in self._hints.missing or -1 in self._certain | (self._declared & self._integers)
 
     def _two_is_missing(self, path: Path, example: NDArray[Any]) -> bool:
         """Whether 2, the highest value, was declared missing and behaves so. Stop if it behaves so undeclared."""
@@ -164,13 +174,13 @@ class Numbers:
             return declared and doubtful
         if beside:
             raise InputError(
-                f"{path} has calls from -1 to 2, which could be coded in two ways. Give --missing 2 if they are "
-                f"{CENTRED} with 2 for a missing call, or --missing=-1 if they are 0/1/2 with -1 for it. If parts of "
-                "the table are coded differently, code them alike"
+                f"{path} has calls from -1 to 2, which could be coded in two ways. Give --missing call=2 if they "
+                f"are {CENTRED} with 2 for a missing call, or --missing call=-1 if they are 0/1/2 with -1 for it. If "
+                "parts of the table are coded differently, code them alike"
             )
         raise InputError(
-            f"{path} has calls of 0 and 1, and 2, which behaves as a missing call; give --missing 2, or write NA for "
-            f"it. {_IF_CALLS}"
+            f"{path} has calls of 0 and 1, and 2, which behaves as a missing call; give --missing call=2, or write NA "
+            f"for it. {_IF_CALLS}"
         )
 
     def _check_ends(self, path: Path, example: NDArray[Any], ploidy: int, centred: bool) -> None:
@@ -184,17 +194,25 @@ class Numbers:
             )
         if centred and "2" not in self._codes and behaviour.two_is_code(1 - example):
             raise InputError(
-                f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing=-1. {_IF_CALLS}"
+                f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing call=-1. "
+                f"{_IF_CALLS}"
             )
 
-    def _is_centred(self, seen: Sequence[float], example: NDArray[Any]) -> bool:
+    def _is_centred(self, path: Path, seen: Sequence[float], example: NDArray[Any]) -> bool:
         if max(seen) > 1:
             return False
         if self._hints.centred:
             return True
-        if -1 in self._declared:
-            return self._hints.ploidy is None and behaviour.minus_one_is_call(example)
-        return any(-1 <= value < 0 for value in seen)
+        if -1 not in self._declared & self._integers or "NONE" in self._hints.missing:
+            return any(-1 <= value < 0 for value in seen)
+        if self._hints.ploidy is None and behaviour.minus_one_is_call(example):
+            return True
+        if self._hints.ploidy is not None or behaviour.two_is_code(1 - example):
+            return False
+        raise InputError(
+            f"{path} has calls from -1 to 1, and --missing=-1 may be meant for the phenotypes alone. If -1 marks a "
+            "missing call, give --missing call=-1. If it is a call, add --missing none"
+        )
 
     def _ploidy(self, path: Path, highest: int, example: NDArray[Any]) -> int:
         """The highest count, unless that may be a code for a missing call, as 3, 5 and 9 often are."""
@@ -205,6 +223,6 @@ class Numbers:
         if highest - below > 2 or (unusual and not behaviour.follows_frequency(example, highest)):
             raise InputError(
                 f"{path} has calls up to {below:g}, and then {highest}, which doesn't behave as an allele count. "
-                f"If it stands for a missing call, give --missing {highest}"
+                f"If it stands for a missing call, give --missing call={highest}"
             )
         return highest
