@@ -63,8 +63,11 @@ class Converted:
 
 def open_converted(folder: Path) -> Source:
     """Read a folder that `Converted.save` finished."""
+    from pyarrow import feather
+
     labels = json.loads((folder / "labels.json").read_text())
-    variants = pd.read_feather(folder / "variants.arrow", use_threads=False)
+    # By name: pandas would pass a Python file, which Arrow's threads may free as Python exits, and so abort it.
+    variants = feather.read_feather(str(folder / "variants.arrow"), use_threads=False)
     marker_ploidy = variants.pop("ploidy").to_numpy() if "ploidy" in variants else None
     kept = None
     if "stray" in variants:
