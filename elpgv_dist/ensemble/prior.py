@@ -9,24 +9,25 @@ from numpy.typing import NDArray
 
 from elpgv_dist.ensemble.depso import Array
 
+# Heavy tails let a member that is far ahead, as boosting is under dominance, take all the weight.
+FREEDOM = 4
+
 
 @dataclass(frozen=True, eq=False)
 class SharePrior:
-    """Each erratic member's share is normal, with the mean and variance that it has if all weightings are as likely.
+    """Each erratic member's share is Student's t, with the mean and spread that it has if all weightings are as likely.
 
     Attributes
     ----------
     departures, totals
-        For weights w, `departures @ w / (totals @ w)` is how far each erratic member is from an equal share.
-    precision
-        The prior's precision over the number of samples.
+        For weights w, `departures @ w / (totals @ w)` is how many such spreads each is from an equal share.
     case_share
         That of a binary trait; None for any other.
     """
 
     departures: Array
     totals: Array
-    precision: float
+    samples: int
     case_share: float | None
 
     @classmethod
@@ -39,9 +40,9 @@ class SharePrior:
         count = len(totals)
         if count < 2 or not chosen.any():
             return None
-        variance = (count - 1) / (count**2 * (count + 1))  # of one part of a flat Dirichlet
-        departures = (np.eye(count)[chosen] - 1 / count) * totals
-        return cls(departures, totals, 1 / (len(target) * variance), float(target.mean()) if binary else None)
+        spread = np.sqrt((count - 1) / (count + 1)) / count  # of one part of a flat Dirichlet
+        departures = (np.eye(count)[chosen] - 1 / count) * totals / spread
+        return cls(departures, totals, len(target), float(target.mean()) if binary else None)
 
     def posterior(self, fitness: Array, weights: Array) -> Array:
         """Twice the log posterior a sample, of (members, sets) weights with this r, or this normal quantile of AUC."""
@@ -51,4 +52,5 @@ class SharePrior:
             # The same -log(1 - r²), for the point-biserial r of normal scores.
             likelihood = np.log1p(2 * self.case_share * (1 - self.case_share) * fitness**2)
         departures = self.departures @ weights / np.maximum(self.totals @ weights, 1e-100)
-        return np.sign(fitness) * likelihood - self.precision * np.einsum("ij,ij->j", departures, departures)
+        penalty = (FREEDOM + 1) * np.log1p(departures**2 / FREEDOM).sum(axis=0)
+        return np.sign(fitness) * likelihood - penalty / self.samples

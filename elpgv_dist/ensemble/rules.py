@@ -9,7 +9,7 @@ import numpy as np
 
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble.calibration import calibrate
-from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array
+from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array, Schedule
 from elpgv_dist.ensemble.fitness import Moments, RankAuc
 from elpgv_dist.ensemble.prior import SharePrior
 from elpgv_dist.ensemble.restarts import average_restarts, refine_by_rank
@@ -54,18 +54,36 @@ def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner | None) -
         return [Weights(_equal(case)) for case in cases]
     out_of_fold = rule == "out-of-fold"
     problems = [_Problem(case, out_of_fold) for case in cases]
-    contested = [problem for problem in problems if len(problem.found) > 1]
-    searches = [(problem.moments(), problem.case.seed) for problem in contested]
-    means = average_restarts(searches, CONVERGED if out_of_fold else PAPER, runner)
-    for problem, mean in zip(contested, means, strict=True):
-        problem.found = mean
-    binary = [problem for problem in contested if problem.binary and problem.has_signal()]
+    if out_of_fold:
+        _add_priors(problems, runner)
+    _search(problems, CONVERGED if out_of_fold else PAPER, runner)
+    binary = [problem for problem in problems if len(problem.found) > 1 and problem.binary and problem.has_signal()]
     refined = refine_by_rank(
         [(RankAuc(each.members, each.target, each.prior), each.found, each.case.seed) for each in binary], runner
     )
     for problem, weights in zip(binary, refined, strict=True):
         problem.found = weights
     return [problem.result() for problem in problems]
+
+
+def _search(problems: Sequence[_Problem], schedule: Schedule, runner: Runner | None) -> None:
+    contested = [problem for problem in problems if len(problem.found) > 1]
+    means = average_restarts([(problem.moments(), problem.case.seed) for problem in contested], schedule, runner)
+    for problem, mean in zip(contested, means, strict=True):
+        problem.found = mean
+
+
+def _add_priors(problems: Sequence[_Problem], runner: Runner | None) -> None:
+    """Hold erratic members back in favour of the others, but only where those predict something by themselves."""
+    marked = [(each, erratic) for each in problems if (erratic := each.case.erratic) is not None and erratic.any()]
+    others = [
+        _Problem(replace(each.case, predictions=each.case.predictions[:, ~erratic], erratic=None), out_of_fold=True)
+        for each, erratic in marked
+    ]
+    _search(others, CONVERGED, runner)
+    for (problem, erratic), rest in zip(marked, others, strict=True):
+        if rest.has_signal():
+            problem.prior = SharePrior.of(problem.shares, erratic, problem.target, problem.binary)
 
 
 def _equal(case: WeightCase) -> Array:
@@ -112,8 +130,7 @@ class _Problem:
         if offset is not None and self.binary and self.shares.size and metrics.varies(offset):
             self.members -= np.outer(offset, [metrics.slope(offset, member) for member in self.members.T])
         self.found = np.ones(self.shares.shape[1])
-        erratic = case.erratic if out_of_fold else None
-        self.prior = None if erratic is None else SharePrior.of(self.shares, erratic, self.target, self.binary)
+        self.prior: SharePrior | None = None
 
     def moments(self) -> Moments:
         moments = (Moments.binormal if self.binary else Moments.pearson)(self.members, self.target)

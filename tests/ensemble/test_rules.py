@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize, nnls
-from scipy.stats import dirichlet
+from scipy.stats import dirichlet, t
 
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.cluster.threads import ThreadRunner
@@ -114,17 +114,19 @@ def with_erratic(case, *methods):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_erratic_members_get_the_shares_of_the_posterior_mode(seed):
-    case, flat = make_case(6, n=80, seed=seed), dirichlet(np.ones(6))
+    case, flat = make_case(6, n=150, seed=seed), dirichlet(np.ones(6))
+    assert fit(replace(case, predictions=case.predictions[:, :4])).signal
 
     def deviance(shares):
         unexplained = 1 - metrics.r(case.predictions @ shares, case.target) ** 2
-        return 80 * np.log(unexplained) + np.sum((shares[4:] - flat.mean()[4:]) ** 2 / flat.var()[4:])
+        return 150 * np.log(unexplained) - 2 * t.logpdf(shares[4:], 4, flat.mean()[4:], flat.var()[4:] ** 0.5).sum()
 
     whole = LinearConstraint(np.ones(6), 1, 1)
-    mode = minimize(deviance, np.full(6, 1 / 6), bounds=[(0, 1)] * 6, constraints=whole, tol=1e-10).x
+    modes = [minimize(deviance, start, bounds=[(0, 1)] * 6, constraints=whole, tol=1e-10) for start in np.eye(6)]
+    mode = min(modes, key=lambda each: each.fun).x
     found = fit(with_erratic(case, 4, 5))
     assert found.weights[4:] == pytest.approx(mode[4:], abs=0.002)
-    assert found.weights[4:] != pytest.approx(fit(case).weights[4:], abs=0.02)
+    assert found.weights[4:] != pytest.approx(fit(case).weights[4:], abs=0.005)
     assert metrics.slope(found.apply(case.predictions), case.target) == pytest.approx(1)
 
 
@@ -149,6 +151,15 @@ def test_the_prior_lets_no_useless_member_spoil_the_ensemble(unit):
     case, junk = make_case(), np.random.default_rng(1).normal(0, unit, 500)
     found = fit(with_erratic(replace(case, predictions=np.column_stack([case.predictions, junk])), 4))
     assert found.fitness > fit(case).fitness - 0.002
+
+
+@pytest.mark.parametrize("erratic", [[2], [0, 1, 2]])
+def test_there_is_no_prior_unless_the_other_members_predict(erratic):
+    genetic, noise, *useless = np.random.default_rng(0).normal(size=(4, 150))
+    case = WeightCase(np.column_stack([*useless, genetic]), genetic + 3 * noise, 0)
+    found = fit(with_erratic(case, *erratic))
+    assert found.signal
+    assert found.weights.tolist() == fit(case).weights.tolist()
 
 
 def test_the_prior_counts_identical_members_once_and_constant_ones_not_at_all():
