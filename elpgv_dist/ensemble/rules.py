@@ -80,7 +80,8 @@ def _add_priors(problems: Sequence[_Problem], runner: Runner | None) -> None:
         _Problem(replace(each.case, predictions=each.case.predictions[:, ~erratic], erratic=None), out_of_fold=True)
         for each, erratic in marked
     ]
-    _search(others, CONVERGED, runner)
+    # Equal weights mostly show a signal already, which spares the search.
+    _search([rest for rest in others if not rest.has_signal()], CONVERGED, runner)
     for (problem, erratic), rest in zip(marked, others, strict=True):
         if rest.has_signal():
             problem.prior = SharePrior.of(problem.shares, erratic, problem.target, problem.binary)
