@@ -84,17 +84,20 @@ def open_source(
         hints = replace(hints, ploidy=widest.ploidy, centred=widest.description["coding"] == CENTRED)
         sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     source = _described(sources, [str(path) for path in paths], like)
-    if tables and like is None:
-        _warn_of_kept_codes(source, hints)
+    if _from_numbers(source) and (like is None or hints.certain):
+        _check_kept_codes(source, hints)
     return source
 
 
-def _warn_of_kept_codes(source: Source, hints: Hints) -> None:
-    calls = source.description["coding"].split("/")
-    for code in sorted({"-1", "0", "1", "2"}.intersection(hints.missing, calls)):
-        if code not in source.description["missing_codes"]:
-            remedy = "write NA for it" if code in ("0", "1") else f"give --missing call={code}"
-            logger.warning("In the genotypes, %s is read as a call. If it marks a missing one, %s.", code, remedy)
+def _check_kept_codes(source: Source, hints: Hints) -> None:
+    """Speak up where a code for a missing value is one of the calls of a numeric table, or of its store."""
+    calls, codes = source.description["coding"].split("/"), source.description.get("missing_codes", ())
+    for code in sorted({"-1", "0", "1", "2"}.intersection(hints.missing, calls).difference(codes)):
+        remedy = "write NA for it" if code in ("0", "1") else f"give --missing call={code}"
+        if "converted_from" in source.description and code in hints.certain:
+            store = source.description["files"][0]
+            raise InputError(f"{store} was converted with {code} as a call; convert its table again, and {remedy}")
+        logger.warning("In the genotypes, %s is read as a call. If it marks a missing one, %s.", code, remedy)
 
 
 def _coding_rank(table: Source) -> tuple[bool, int, bool]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import elpgv_dist as ed
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.strays import without_phenotypes
 
@@ -48,6 +49,22 @@ def test_a_new_sample_with_two_for_missing_is_refused_after_centred_training(wri
         read(write("new.csv", table(counts - 1, 2)[:1].to_csv()), like=trained.description)
 
 
+def test_two_without_minus_one_is_asked_about_after_training_with_two_for_missing(write, read, calls):
+    trained = read(write("old.csv", table(population("major") - 1, 2).to_csv()), missing=["call=2"])
+    values = np.resize([0, 1, 2], (1, 200))
+    path, like = write("new.csv", table(values).to_csv()), trained.description
+    with pytest.raises(InputError, match=r"call=2.*call=none"):
+        read(path, like=like)
+    assert_array_equal(calls(read(path, like=like, missing=["call=2"])).T, np.where(values == 2, np.nan, values + 1))
+    assert_array_equal(calls(read(path, like=like, missing=["call=none"])).T, values)
+
+
+def test_a_store_cannot_take_a_code_for_its_calls(write, read, tmp_path):
+    ed.convert(write("in.csv", table(population("minor")).to_csv()), tmp_path / "in.zarr")
+    with pytest.raises(InputError, match=r"in\.zarr .*convert its table again"):
+        read(tmp_path / "in.zarr", missing=["call=2"])
+
+
 @pytest.mark.parametrize("part", [np.s_[:40], np.s_[:, :60]])
 def test_parts_that_are_coded_differently_are_refused(write, read, part):
     counts = population("major")
@@ -59,10 +76,10 @@ def test_parts_that_are_coded_differently_are_refused(write, read, part):
 def test_either_reading_of_a_doubtful_table_can_be_had(write, read, calls):
     presence = population("inbred") / 2
     path = write("in.csv", table(presence, 2).to_csv())
-    with pytest.raises(InputError, match=r"--missing call=2.*--missing none"):
+    with pytest.raises(InputError, match=r"--missing call=2.*--missing call=none"):
         read(path)
     assert_array_equal(calls(read(path, missing=["2"])).T, presence)
-    assert_array_equal(calls(read(path, missing=["none"])).T, table(presence, 2))
+    assert_array_equal(calls(read(path, missing=["call=none"])).T, table(presence, 2))
 
 
 @pytest.mark.parametrize("turned", [False, True])
@@ -113,8 +130,8 @@ def test_a_code_for_the_calls_is_obeyed_in_a_backcross(write, read, calls, shift
 def test_a_code_that_may_be_for_the_phenotypes_removes_no_call_unseen(write, read, calls, caplog):
     values = table(np.minimum(population("f2"), 1), -1)
     path = write("backcross.csv", values.to_csv())
-    with pytest.raises(InputError, match=r"--missing call=-1.*--missing none"):
+    with pytest.raises(InputError, match=r"--missing call=-1.*--missing call=none"):
         read(path, missing=["-1"])
-    assert_array_equal(calls(read(path, missing=["-1", "none"])).T, values + 1)
+    assert_array_equal(calls(read(path, missing=["-1", "call=none"])).T, values + 1)
     read(write("plain.csv", table(population("minor")).to_csv()), missing=["2"])
     assert "2 is read as a call. If it marks a missing one, give --missing call=2" in caplog.text

@@ -29,7 +29,7 @@ _HIGHEST_PLOIDY = 12
 _ABSENT = -100
 # Put before a code, it marks one that is meant for the genotypes alone.
 _FOR_CALLS = "CALL="
-_IF_CALLS = "If they are all calls, give --missing none"
+_IF_CALLS = "If they are all calls, give --missing call=none"
 
 
 @dataclass(frozen=True)
@@ -165,6 +165,11 @@ class Numbers:
         hints, declared, beside = self._hints, 2 in self._declared, -1 in self._integers
         if declared and (hints.ploidy == 1 or (hints.centred and beside)):
             return True
+        if declared and hints.centred and not self._vouched:
+            raise InputError(
+                f"{path} has calls up to 2 and no -1, where the others are {CENTRED} with 2 for a missing call. If it "
+                "is coded as they are, give --missing call=2. If it is coded 0/1/2, give --missing call=none"
+            )
         if beside:
             expected = True if declared and not self._vouched else hints.centred if hints.ploidy else None
             doubtful = behaviour.could_be_centred(np.rint(example), expected)
@@ -190,7 +195,7 @@ class Numbers:
         if ploidy == 3 and not behaviour.follows_frequency(-example, 0):
             raise InputError(
                 f"{path} seems to code its calls 1/2/3, with 0, if any, for a missing one; code them 0/1/2, with NA. "
-                "If they are a triploid's counts, give --missing none"
+                "If they are a triploid's counts, give --missing call=none"
             )
         if centred and "2" not in self._codes and behaviour.two_is_code(1 - example):
             raise InputError(
@@ -211,7 +216,7 @@ class Numbers:
             return False
         raise InputError(
             f"{path} has calls from -1 to 1, and --missing=-1 may be meant for the phenotypes alone. If -1 marks a "
-            "missing call, give --missing call=-1. If it is a call, add --missing none"
+            "missing call, give --missing call=-1. If it is a call, add --missing call=none"
         )
 
     def _ploidy(self, path: Path, highest: int, example: NDArray[Any]) -> int:
