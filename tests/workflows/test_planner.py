@@ -2,7 +2,7 @@
 
 import errno
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ class Unreadable:
     variants: pd.DataFrame
     ploidy = 2
     dosages = False
-    description = None
+    description: dict = field(default_factory=dict)
 
     def block(self, variants, samples):
         raise AssertionError("a genotype was read")

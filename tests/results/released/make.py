@@ -9,8 +9,8 @@ import pandas as pd
 
 import elpgv_dist as ed
 
-archive = Path(__file__).resolve().parent / ed.__version__
-with TemporaryDirectory() as folder, chdir(folder):
+
+def store_everything():
     table = ed.simulate(samples=80, variants=60, qtl=5, h2=0.8, seed=1, out="herd").phenotypes
     table = pd.DataFrame({"sample": table["sample"], "milk": table["trait"], "age": table.index % 7})
     table["sick"] = 1 * (table["milk"] > table["milk"].median())
@@ -19,8 +19,12 @@ with TemporaryDirectory() as folder, chdir(folder):
     ed.fit(*inputs, traits=["milk", "sick"], covariates=["age"], iterations=100, out="fit")
     ed.cross_validate(*inputs, traits=["milk"], methods=["gblup", "rkhs"], out="cv")
     ed.kinship(inputs[0], out="kinship.zarr")
-    for page in Path().glob("*/report.html"):
-        page.unlink()
-    for log in Path().glob("*/elpgv.log"):
-        log.unlink()
-    shutil.make_archive(str(archive), "zip")
+    for unread in [*Path().glob("*/report.html"), *Path().glob("*/elpgv.log")]:
+        unread.unlink()
+
+
+if __name__ == "__main__":
+    archive = Path(__file__).resolve().parent / ed.__version__
+    with TemporaryDirectory() as folder, chdir(folder):
+        store_everything()
+        shutil.make_archive(str(archive), "zip")
