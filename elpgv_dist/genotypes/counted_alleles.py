@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import Match
-from elpgv_dist.genotypes.reading import Read, as_dosages
+from elpgv_dist.genotypes.reading import Read, as_dosages, spans_holding
 from elpgv_dist.genotypes.source import Source
 
 logger = logging.getLogger(__name__)
@@ -118,9 +118,8 @@ def _mirrored(old: NDArray[Any], new: NDArray[Any], weight: float) -> tuple[floa
 def _frequencies(source: Source, markers: NDArray[np.int64], samples: slice, runner: Runner) -> NDArray[np.float64]:
     """The counted alleles' frequencies in some samples. Of many markers, only some stretches are read."""
     step = max(_MARKERS_A_READ // source.chunks[0], 1) * source.chunks[0]
-    starts = np.unique(markers // step) * step
-    starts = starts[:: math.ceil(len(starts) / max(_MARKERS_READ // step, 4))].tolist()
-    spans = [slice(start, min(start + step, len(source.variants))) for start in starts]
+    spans = spans_holding(markers, len(source.variants), step)
+    spans = spans[:: math.ceil(len(spans) / max(_MARKERS_READ // step, 4))]
     means = np.full(len(source.variants), np.nan)
     for number, part in runner.run("Checking alleles", [partial(_means, source.block(s, samples)) for s in spans]):
         means[spans[number]] = part

@@ -19,7 +19,7 @@ from elpgv_dist.genotypes.formats.oxford import convert_bgen
 from elpgv_dist.genotypes.formats.pgen import open_pgen
 from elpgv_dist.genotypes.formats.vcf import convert_vcf
 from elpgv_dist.genotypes.formats.vcf_zarr import open_dataset, open_store
-from elpgv_dist.genotypes.reading import derive, find_companion, uncompressed
+from elpgv_dist.genotypes.reading import came_from, derive, find_companion, uncompressed
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.text.numbers import CENTRED, Hints
 from elpgv_dist.genotypes.text.tables import convert_text
@@ -195,7 +195,7 @@ def _described(sources: Sequence[Source], names: Sequence[str], like: Mapping[st
 
 
 def _from_numbers(source: Source) -> bool:
-    return bool({"numeric table", "BIMBAM"} & {source.description.get(key) for key in ("format", "converted_from")})
+    return came_from(source, "numeric table", "BIMBAM")
 
 
 def _merged(descriptions: Sequence[dict[str, Any]]) -> dict[str, Any]:

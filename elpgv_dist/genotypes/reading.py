@@ -47,11 +47,22 @@ def spans(size: int, step: int, *, first: int = 0) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(first, size, step)]
 
 
+def spans_holding(index: NDArray[np.int64], size: int, step: int) -> list[slice]:
+    """Those of the `spans` in which `index` has an item."""
+    every = spans(size, step)
+    return [every[number] for number in np.unique(index // step)]
+
+
 def derive(source: Source, **changes: Any) -> Genotypes:
     """A source like another, but for the given fields."""
     kept = ("samples", "variants", "ploidy", "dosages", "chunks", "fingerprint", "description")
     fields = {name: getattr(source, name) for name in kept}
     return Genotypes(**{**fields, "locate": source.block, "families": families_of(source), **changes})
+
+
+def came_from(source: Source, *formats: str) -> bool:
+    """Whether a source is a file of one of these formats, or the store of one."""
+    return any(source.description.get(key) in formats for key in ("format", "converted_from"))
 
 
 def families_of(source: Source) -> NDArray[np.object_] | None:

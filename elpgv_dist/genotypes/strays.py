@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import derive
+from elpgv_dist.genotypes.reading import came_from, derive
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.views import subset
 
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 NOT_MARKERS = "not_markers"
 """The key of a description that lists what was left out."""
-_TABLES = {"numeric table", "table of letters"}
 # So many names that start alike, as rs1, rs2, ... do, are those of markers.
 _SERIES = 30
 # Where more of the markers vary as measurements do, the table holds dosages or a polyploid's counts.
@@ -42,7 +41,7 @@ def measurements(variants: pd.DataFrame, blocks: Iterable[NDArray[Any]]) -> NDAr
 
 def without_phenotypes(source: Source, used: Sequence[str], key: Callable[[str], str]) -> Source:
     """Leave out a table's markers that are named as the traits and effects in use; `key` makes names comparable."""
-    if _TABLES.isdisjoint(source.description.get(name) for name in ("format", "converted_from")):
+    if not came_from(source, "numeric table", "table of letters"):
         return source
     ids = source.variants["id"]
     strays = _unless_markers(source.variants, ids.map(key).isin([*map(key, used)]).to_numpy())

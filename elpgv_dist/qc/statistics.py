@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.genotypes.reading import spans
+
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
     from elpgv_dist.engine.workspace import Workspace
@@ -49,9 +51,8 @@ def marker_statistics(packed: Packed, rows: NDArray[np.int64], workspace: Worksp
     if len(rows) == packed.n_samples:
         counts, means, variances = packed.marker_counts, packed.means, packed.variances
     else:
-        starts = range(0, packed.n_markers, _TASK_MARKERS)
-        spans = [slice(start, min(start + _TASK_MARKERS, packed.n_markers)) for start in starts]
-        parts = workspace.run(label, [partial(_summarise, packed, rows, span) for span in spans])
+        tasks = [partial(_summarise, packed, rows, span) for span in spans(packed.n_markers, _TASK_MARKERS)]
+        parts = workspace.run(label, tasks)
         counts, means, variances = (np.concatenate(part) for part in zip(*parts, strict=True))
     counts = counts.astype(np.int64)
     if packed.dosages:

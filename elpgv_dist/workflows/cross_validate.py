@@ -88,13 +88,14 @@ def _scores(evidence: Evidence, blend: Blend, held_out: Predictions, observed: V
         classes = evidence.phenotypes(records)[held_out.rows]
         covariates = evidence.offsets(records)[held_out.rows]
         offsets = blend.calibration.offset_slope * covariates
+        # A liability is unbounded, so errors are those of probabilities, at the samples' own share of cases.
+        own_share = replace(blend.calibration, log_odds_shift=0.0)
     for name in (*blend.units, *mixes):
         predicted = values[name]
-        row = {"method": name} | {f.__name__: f(predicted, observed) for f in (metrics.r, metrics.rmse, metrics.slope)}
+        pair = (own_share.probability(predicted, covariates), classes) if blend.calibration else (predicted, observed)
+        row = {"method": name, "r": metrics.r(predicted, observed)}
+        row |= {f.__name__: f(*pair) for f in (metrics.rmse, metrics.slope)}
         if blend.calibration:
-            # A liability is unbounded, so errors are those of probabilities, at the samples' own share of cases.
-            chances = replace(blend.calibration, log_odds_shift=0.0).probability(predicted, covariates)
-            row |= {f.__name__: f(chances, classes) for f in (metrics.rmse, metrics.slope)}
             full = (blend.calibration.slope or 1.0) * predicted + offsets
             risks = {"auc_genetic": predicted, "auc_covariates": offsets, "auc_full": full}
             row |= {column: metrics.auc(risk, classes) for column, risk in risks.items()}

@@ -15,6 +15,7 @@ from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.genotypes import Source
 from elpgv_dist.genotypes.matching import Match
+from elpgv_dist.genotypes.reading import spans, spans_holding
 
 _SAMPLES_A_TASK = 16384
 _MARKERS_A_READ = 256
@@ -43,13 +44,11 @@ def stream_scores(
     )
     steps = zip((_MARKERS_A_READ, _SAMPLES_A_TASK), source.chunks, strict=True)
     down, across = (max(step // chunk, 1) * chunk for step, chunk in steps)
-    starts = (np.unique(weights.markers // down) * down).tolist()
-    spans = [slice(start, min(start + down, len(source.variants))) for start in starts]
+    needed = spans_holding(weights.markers, len(source.variants), down)
     tasks = []
-    for start in range(0, len(source.samples), across):
-        samples = slice(start, min(start + across, len(source.samples)))
-        reads = [(span, source.block(span, samples)) for span in spans]
-        tasks.append(partial(_score_samples, reads, weights, samples.stop - start))
+    for samples in spans(len(source.samples), across):
+        reads = [(span, source.block(span, samples)) for span in needed]
+        tasks.append(partial(_score_samples, reads, weights, samples.stop - samples.start))
     parts = dict(runner.run("Scoring", tasks))
     sums = np.hstack([parts[number] for number in range(len(tasks))])
     return sums[:-1].T, sums[-1].astype(np.int64)

@@ -23,6 +23,7 @@ from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.vectors import Floats, Lanes, aligned, lanes_of
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.files import atomic
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.bayes.mixture import Mixture, sample_block
 
 STRIP = 128  # markers that `sample_block` takes at once; BLAS carries their change to the rest of a wide block
@@ -99,8 +100,8 @@ def in_memory(genotypes: Block, width: int) -> Schedule:
 def _write_gram(packed: Packed, markers: slice, shift: NDArray[Any], path: Path) -> None:
     """Write the lower triangle of one wide block's Z'Z, strip by strip."""
     gram = np.zeros((len(shift), len(shift)), np.float32)
-    for start in range(0, packed.n_samples, packed.tile):
-        block = packed.load(np.arange(start, min(start + packed.tile, packed.n_samples)), markers)
+    for rows in spans(packed.n_samples, packed.tile):
+        block = packed.load(np.arange(rows.start, rows.stop), markers)
         block.shift(shift)
         gram += block.gram()
     with atomic(path) as draft, draft.open("wb") as file:
@@ -116,10 +117,7 @@ class Sharded:
         self.genotypes, shift = shards, _row_means(shards)
         shards.shift(shift)
         folder = shards.folder / "grams"
-        self._blocks = [
-            (slice(start, min(start + shards.width, shards.n_markers)), folder / f"{start}.bin")
-            for start in range(0, shards.n_markers, shards.width)
-        ]
+        self._blocks = [(block, folder / f"{block.start}.bin") for block in spans(shards.n_markers, shards.width)]
         tasks: list[Callable[[], None]] = [
             partial(_write_gram, shards.packed, markers, shift[markers], path)
             for markers, path in self._blocks

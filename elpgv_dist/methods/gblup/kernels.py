@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.gblup import spectral
 from elpgv_dist.methods.gblup.equations import Array, Rows
 from elpgv_dist.methods.gblup.reml import Quadrature, Variances
@@ -71,8 +72,7 @@ def _fit_features(features: Array, positions: Rows, phenotypes: Adjusted) -> Ker
     weight, rank = phenotypes.precision, features.shape[1]
     y = _centred(phenotypes.values, weight)
     gram, right_side, sums = np.zeros((rank, rank)), np.zeros(rank), np.zeros(rank)
-    for start in range(0, len(positions), _BAND):
-        band = slice(start, start + _BAND)
+    for band in spans(len(positions), _BAND):
         root = np.sqrt(weight[band])
         scaled = features[positions[band]] * root[:, None]
         gram += scaled.T @ scaled

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
+from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.gblup.equations import Array, Rows
 
 if TYPE_CHECKING:
@@ -60,9 +61,7 @@ class Reliability:
         """(2, rows): the reliabilities, and their Monte Carlo standard errors."""
         out, width = np.zeros((2, len(rows))), self.factor.shape[1]
         probes = self._probes(0, width) if len(self.signs) else None
-        step = max(_SCORED_AT_ONCE // width, 1)
-        for start in range(0, len(rows), step):
-            band = slice(start, start + step)
+        for band in spans(len(rows), max(_SCORED_AT_ONCE // width, 1)):
             estimated = genotypes.multiply(self.factor, rows[band])
             if probes is None:
                 out[0, band] = _share(_dots(estimated, estimated), _squared_lengths(genotypes, rows[band]))
@@ -93,8 +92,8 @@ def _share(part: Array, whole: Array) -> Array:
 def _squared_lengths(genotypes: Packed, rows: Rows) -> Array:
     total = np.zeros(len(rows))
     for positions, _, block in genotypes.blocks(rows):
-        for start in range(0, block.n_markers, 256):
-            z = block.decode(slice(start, start + 256))
+        for markers in spans(block.n_markers, 256):
+            z = block.decode(markers)
             total[positions] += np.einsum("ms,ms->s", z, z)
     return total
 
