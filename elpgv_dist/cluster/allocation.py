@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from elpgv_dist.cluster import machine
+from elpgv_dist.cluster.signals import exit_on_termination
 from elpgv_dist.errors import RunError
 from elpgv_dist.files import atomic, fingerprint, private_folder
 
@@ -40,7 +41,7 @@ def shared_allocation() -> Iterator[None]:
     rank = int(os.environ["SLURM_PROCID"])
     step = fingerprint([os.environ.get(name) for name in _STEP_VARIABLES], sys.argv[1:], str(Path.cwd()))
     folder = private_folder(private_folder(servers.shared_parent()) / f"elpgv-step-{step}")
-    with servers.exit_on_termination():
+    with exit_on_termination():
         neighbours = _meet(folder, rank, tasks)
         if neighbours is None:
             logger.warning("The other tasks of this step did not run the same command, so this one runs alone")

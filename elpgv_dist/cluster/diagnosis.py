@@ -12,8 +12,9 @@ from pathlib import Path
 from distributed import Client
 
 from elpgv_dist.cluster.jobs import supervised
-from elpgv_dist.cluster.servers import exit_on_termination, log_tail
+from elpgv_dist.cluster.servers import log_tail
 from elpgv_dist.cluster.settings import Settings
+from elpgv_dist.cluster.signals import exit_on_termination
 
 PACKAGES = (
     "elpgv_dist",

@@ -20,6 +20,7 @@ from elpgv_dist.cluster.progress import POLL_SECONDS
 from elpgv_dist.cluster.queues import JobState
 from elpgv_dist.cluster.scripts import job_script
 from elpgv_dist.cluster.settings import Settings
+from elpgv_dist.cluster.signals import Terminated
 from elpgv_dist.errors import RunError
 from elpgv_dist.files import private_folder
 
@@ -95,10 +96,10 @@ class Supervisor:
         self._thread.start()
 
     def stop(self) -> None:
-        """Cancel the jobs. A further Ctrl-C doesn't stop that."""
+        """Cancel the jobs. Neither Ctrl-C nor a signal stops that."""
         self._stopping.set()
-        while self._thread.is_alive() and not self._stopped.is_set():
-            with suppress(KeyboardInterrupt):
+        while self._thread.ident is not None and not self._stopped.is_set():
+            with suppress(KeyboardInterrupt, Terminated):
                 self._stopped.wait(POLL_SECONDS)
 
     def wait_for_a_worker(self, seconds: float = float("inf")) -> bool:
@@ -118,8 +119,10 @@ class Supervisor:
         return f"job {job.number} is still queued; {self._queue.title} gives the reason: {job.state.reason}"
 
     def _run(self) -> None:
+        main = threading.main_thread()
         try:
-            while not self._stopping.is_set() and self.client.status == "running":
+            # A script may end without leaving the block, and Python then waits for this thread.
+            while not self._stopping.is_set() and self.client.status == "running" and main.is_alive():
                 self._review()
                 self._submit_missing()
                 if not self.jobs and len(self._setbacks) >= self._allowed_setbacks:
@@ -129,8 +132,10 @@ class Supervisor:
             self._failure = str(error)
             self.client.set_metadata(FAILURE, self._failure)
         finally:
-            self._cancel_all()
-            self._stopped.set()
+            try:
+                self._cancel_all()
+            finally:
+                self._stopped.set()
 
     def _submit_missing(self) -> None:
         """Top the jobs up. Until a worker has joined, a job that fails is not tried again."""
@@ -219,14 +224,14 @@ class Supervisor:
         return f"worker job {job.number} {cause}. Its log ends with:\n{tail}"
 
     def _cancel_all(self) -> None:
-        numbers = [job.number for job in self.jobs]
-        if not numbers:
-            return
-        try:
-            self._queue.cancel(numbers)
-            left = list(self._queue.states(numbers))
-        except RunError:
-            left = numbers
+        """A busy scheduler can miss a request, and the signal that ends the driver's job also ends its commands."""
+        left = [job.number for job in self.jobs]
+        for attempt in range(ATTEMPTS):
+            if left:
+                time.sleep(attempt * POLL_SECONDS)
+                with suppress(RunError):
+                    self._queue.cancel(left)
+                    left = list(self._queue.states(left))
         if left:
             logger.warning(
                 "%s has not confirmed the end of jobs %s; check the queue", self._queue.title, " ".join(left)

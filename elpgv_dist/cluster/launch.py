@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from elpgv_dist.cluster.machine import parse_memory, require_workers
+from elpgv_dist.cluster.signals import exit_on_termination
 from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.files import PathLike
 
@@ -40,8 +41,6 @@ def cluster(spec: PathLike, *, workers: int | None = None, memory: int | str | N
     distributed.Client
         The current client while the block runs.
     """
-    from elpgv_dist.cluster.servers import exit_on_termination
-
     require_workers(workers)
     size = None if memory is None else parse_memory(memory)
     if spec == LOCAL:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import logging
 import shutil
-import signal
 import socket
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from ipaddress import ip_address
@@ -117,25 +115,6 @@ def listening_options(interface: str | None) -> dict[str, str]:
     except OSError:
         named = ""
     return {"host": named if named in outward else outward[0]}
-
-
-@contextmanager
-def exit_on_termination() -> Iterator[None]:
-    """Turn SIGTERM and SIGHUP into `SystemExit` with the shell's status for them, so that clean-up runs."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    numbers = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) == signal.SIG_DFL]
-
-    def leave(received: int, _: object) -> None:
-        for number in numbers:
-            signal.signal(number, lambda *_: None)  # A second signal must not cut the clean-up short.
-        raise SystemExit(128 + received)
-
-    with ExitStack() as stack:
-        for number in numbers:
-            stack.callback(signal.signal, number, signal.signal(number, leave))
-        yield
 
 
 def log_tail(log: Path, lines: int = 25) -> str:

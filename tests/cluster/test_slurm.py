@@ -1,5 +1,6 @@
 """Jobs on a real SLURM, and through its PBS wrappers."""
 
+import shutil
 import signal
 
 import pytest
@@ -78,6 +79,19 @@ except KeyboardInterrupt:
     slurm.signal(driver, number)
     slurm.finish(driver, 128 + number)
     slurm.assert_nothing_left()
+
+
+def test_a_script_that_never_leaves_the_block_cancels_its_jobs_though_a_request_is_lost(slurm, cluster_file, tmp_path):
+    (tmp_path / "bin").mkdir()
+    program = tmp_path / "bin" / "scancel"
+    program.write_text(f'#!/bin/sh\nmkdir lost && kill $$\nexec {shutil.which("scancel")} "$@"\n')
+    program.chmod(0o700)
+    slurm.environment["PATH"] = f"{program.parent}:{slurm.environment['PATH']}"
+    slurm.run(
+        "python", "-c", f"import elpgv_dist as ed; block = ed.cluster({str(cluster_file())!r}); block.__enter__()"
+    )
+    assert (tmp_path / "lost").exists()
+    assert slurm.jobs("--states=PENDING,RUNNING") == []
 
 
 @pytest.fixture
