@@ -7,8 +7,7 @@ folded into four sums. Either way a byte costs one vector addition, whatever the
 that a residual is fetched once for several bytes, and additions to one bucket need not wait for each other.
 
 `calls` is (groups, samples). `values[marker, code]` is the centred genotype, with zeros to fill the last bundle.
- A group that is `complete` has no
-missing call, and touches only 81 of its 256 rows.
+A group that is `complete` has no missing call, and touches only 81 of its 256 rows.
 """
 
 from __future__ import annotations
@@ -28,7 +27,8 @@ MISSING = 3
 # The rows in use fall on some cache sets only. Tables that start at odd distances spread over the rest.
 _STRIDE = 256 + 11
 _BUCKETS = _GROUPS * _STRIDE
-_ROWS_IN_CACHE = 2048
+# More rows spread the cost of building and folding the tables, until their residuals no longer stay in the cache.
+_ROWS_IN_CACHE = 8192
 _ACROSS = (True,) * 16
 _ALONE = (True,)
 

@@ -18,7 +18,7 @@ _SECONDS_AN_ENTRY = 4e-9
 LANCZOS_PASSES = 60
 PROBE_PASSES = 42
 RELIABILITY_PASSES = 28
-STOCHASTIC_PASSES = 500
+STOCHASTIC_PASSES = 300
 
 
 def _itemsize(n: int) -> int:
@@ -61,7 +61,7 @@ def pass_seconds(n: int, markers: int, records: int, dosages: bool) -> float:
 
 def lanes_memory(n: int, markers: int, records: int) -> int:
     """The vectors that a matrix-free solver holds."""
-    return LANES * (32 * markers + 24 * n + 32 * records)
+    return LANES * (40 * markers + 24 * n + 32 * records)
 
 
 def expected_probes(n: int, markers: int) -> int:

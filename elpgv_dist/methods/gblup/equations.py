@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from elpgv_dist.engine.jit import inline, lean_kernel
+
 Array = NDArray[np.floating[Any]]
 Rows = NDArray[np.int64]
 
@@ -42,6 +44,27 @@ def penalties(blocks: Sequence[sparse.csr_array], ratios: Sequence[float]) -> Ar
     return np.repeat(1 / np.maximum(ratios, _SMALLEST_RATIO), [block.shape[1] for block in blocks])
 
 
+@inline
+def _subtract(target: Array, factor: float, source: Array) -> None:
+    for k in range(len(target)):
+        target[k] -= factor * source[k]
+
+
+@lean_kernel
+def _substitute(starts: Rows, rows: Rows, entries: Array, pivots: Array, order: Rows, values: Array) -> None:
+    """Solve L D L' in place, given L by columns. SuperLU takes one right side at a time, and is slower by far."""
+    for j in range(len(pivots)):
+        for entry in range(starts[j], starts[j + 1]):
+            if rows[entry] != j:
+                _subtract(values[order[rows[entry]]], entries[entry], values[order[j]])
+    for j in range(len(pivots) - 1, -1, -1):
+        for k in range(values.shape[1]):
+            values[order[j], k] /= pivots[j]
+        for entry in range(starts[j], starts[j + 1]):
+            if rows[entry] != j:
+                _subtract(values[order[j]], entries[entry], values[order[rows[entry]]])
+
+
 class Equations:
     """The factorised equations of blocks of effects, each with its variance ratio: infinite for a fixed one."""
 
@@ -56,12 +79,16 @@ class Equations:
         self._order = np.argsort(np.diff(left.indptr), kind="stable")
         if (np.diff(self._order) < 0).any():
             left = left[self._order][:, self._order]
-        self._factor = splu(left, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        factor = splu(left, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        # No row is pivoted apart from its column, so U is L' times its own diagonal.
+        self._order = self._order[np.argsort(factor.perm_c)]
+        self._lower, self._pivots = factor.L, factor.U.diagonal()
 
     def solve(self, right_side: Array) -> Array:
         """The effects, given the right-hand side of the equations."""
-        effects = np.empty(right_side.shape)
-        effects[self._order] = self._factor.solve(right_side[self._order])
+        effects, lower = np.array(right_side, np.float64, order="C"), self._lower
+        lines = effects.reshape(len(effects), -1)
+        _substitute(lower.indptr, lower.indices, lower.data, self._pivots, self._order, lines)
         return effects
 
     def effects(self, values: Array) -> list[Array]:

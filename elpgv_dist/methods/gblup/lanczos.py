@@ -15,8 +15,9 @@ from typing import IO
 
 import numpy as np
 
+from elpgv_dist.methods.gblup.conjugate import MOST_STEPS, dots
 from elpgv_dist.methods.gblup.equations import Array
-from elpgv_dist.methods.gblup.products import MOST_STEPS, Products, dots, signs
+from elpgv_dist.methods.gblup.products import Products, signs
 from elpgv_dist.methods.gblup.reliability import LANES
 from elpgv_dist.methods.gblup.reml import MONTE_CARLO_ERROR, MOST_PROBES, Quadrature, Variances
 from elpgv_dist.methods.gblup.training import Absorbed

@@ -13,21 +13,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.methods.gblup import conjugate
 from elpgv_dist.methods.gblup.equations import Array, Rows
-from elpgv_dist.methods.gblup.reliability import Reliability
+from elpgv_dist.methods.gblup.reliability import LANES, Reliability
 from elpgv_dist.methods.gblup.training import Absorbed
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.blocks import Operator
 
-MOST_STEPS = 600
 # The error that is left in a reliability is about the square of this.
 _RELIABILITY_TOLERANCE = 0.05
-
-
-def dots(left: Array, right: Array) -> Array:
-    """Each column's inner product, summed in double precision."""
-    return np.einsum("ik,ik->k", left, right, dtype=np.float64)
 
 
 def signs(shape: tuple[int, int], *key: int) -> Array:
@@ -99,26 +94,15 @@ class Products:
     def solve(
         self, absorbed: Absorbed, ratio: float, right_side: Array, tolerance: float, start: Array | None = None
     ) -> tuple[Array, bool]:
-        """Conjugate gradients on I + ratio G, which bound the relative error in its norm. Says if they converged."""
+        """Solve I + ratio G for (markers, k), with random columns in the spare lanes. Says if it converged."""
 
         def times(vectors: Array) -> Array:
             return vectors + np.float32(ratio) * self.gram([(absorbed, vectors.shape[1])], vectors)
 
-        solution = np.zeros_like(right_side) if start is None else start.copy()
-        residual = right_side.copy() if start is None else right_side - times(start)
-        direction, size = residual.copy(), dots(residual, residual)
-        for _ in range(MOST_STEPS):
-            active = size > tolerance**2 * np.abs(dots(solution, right_side))
-            if not active.any():
-                return solution, True
-            moved = times(direction)
-            step = _quotient(size, dots(direction, moved), active)
-            solution += step * direction
-            residual -= step * moved
-            size, previous = dots(residual, residual), size
-            direction *= _quotient(size, previous, active)
-            direction += residual
-        return solution, False
+        wanted = right_side.shape[1]
+        if wanted < LANES:
+            right_side = np.hstack([right_side, signs((self.n_markers, LANES - wanted), 0)])
+        return conjugate.solve(times, right_side, wanted, tolerance, start)
 
     def reliability(self, absorbed: Absorbed, ratio: float, n_probes: int) -> Reliability:
         """Sketch M = (I + ratio G)^-1 ratio G."""
@@ -134,7 +118,3 @@ class Products:
     def marker_effects(self, solution: Array, ratio: float) -> Array:
         """The effects of the unscaled markers, from the solution of the mixed model."""
         return (ratio * float(self._root) * solution).astype(np.float32)
-
-
-def _quotient(top: Array, bottom: Array, where: np.ndarray) -> Array:
-    return np.divide(top, bottom, out=np.zeros(len(top)), where=where & (bottom > 0)).astype(np.float32)

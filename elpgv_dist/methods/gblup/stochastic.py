@@ -10,8 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from elpgv_dist.methods.gblup.conjugate import dots
 from elpgv_dist.methods.gblup.equations import Array
-from elpgv_dist.methods.gblup.products import Products, dots, signs
+from elpgv_dist.methods.gblup.products import Products, signs
 from elpgv_dist.methods.gblup.reliability import LANES
 from elpgv_dist.methods.gblup.reml import MONTE_CARLO_ERROR, MOST_PROBES, Variances, climb, summarise
 from elpgv_dist.methods.gblup.training import Absorbed, Training
@@ -27,6 +28,7 @@ class _StochasticModel:
     def __init__(self, products: Products, training: Training, y: Array) -> None:
         self._products, self._training, self._y = products, training, y[:, None]
         self.solution: Array | None = None
+        self._variates: Array | None = None
         self.correction: Array = np.ones(1 + len(training.terms))
 
     def move_to(self, ratios: Array) -> tuple[Array, Array, Array]:
@@ -37,7 +39,8 @@ class _StochasticModel:
         return projected[:, 0], genetic[:, 0], self.correction * self.traces.mean(axis=1)
 
     def project(self, values: Array) -> Array:
-        return self._solve(values, _VARIATE_TOLERANCE)[2]
+        self._variates, _, projected = self._solve(values, _VARIATE_TOLERANCE, self._variates)
+        return projected
 
     def further_traces(self, turn: int) -> Array:
         """(ratios, 32): estimates of the traces from new probes."""
