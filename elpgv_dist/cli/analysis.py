@@ -10,8 +10,6 @@ import elpgv_dist as ed
 from elpgv_dist.cli import options
 from elpgv_dist.cli.options import given
 
-_GENOTYPE_ENDINGS = (".bed", ".pgen", ".vcf", ".vcf.gz", ".bcf", ".bgen", ".zarr", ".hmp.txt")
-
 
 @click.command()
 @options.folder
@@ -95,7 +93,7 @@ def export(fit_dir: str, out: str, **chosen: Any) -> None:
 @options.folder
 @click.option("--trait", metavar="NAME", help="The column of phenotypes; obs by default.")
 @options.methods("The columns to combine; by default the numeric ones.")
-@options.missing
+@options.repeated("--missing", metavar="CODE", help="A code for a missing value, such as -9.")
 @options.seed
 @options.resources
 def combine(train: str, test: str, out: str, **chosen: Any) -> None:
@@ -121,8 +119,6 @@ def _analyse(
     dry_run: bool,
     **rest: Any,
 ) -> None:
-    if phenotypes.rstrip("/").endswith(_GENOTYPE_ENDINGS):
-        raise click.ClickException(f"{phenotypes} holds genotypes; give the genotypes first, and the phenotypes last")
     if dry_run:
         click.echo(ed.plan(genotypes, phenotypes, command=command, out=out, **given(rest)))
     elif out is None:

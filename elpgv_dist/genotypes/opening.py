@@ -104,6 +104,13 @@ def _coding_rank(table: Source) -> tuple[bool, int, bool]:
     return "2" in table.description["missing_codes"], table.ploidy, table.description["coding"] != CENTRED
 
 
+def is_genotypes(given: Any) -> bool:
+    """Whether something is a Dataset, or a path whose name marks a format that holds genotypes alone."""
+    if not isinstance(given, str | os.PathLike):
+        return hasattr(given, "data_vars")
+    return uncompressed(Path(given)).name.lower().endswith((*_IN_PLACE, *_CONVERTERS, ".zarr", ".vcz", ".hmp.txt"))
+
+
 def files_fingerprint(genotypes: Any) -> str:
     """Digest genotype files, and the files that label them, without reading them."""
     return fingerprint([_key(path, Hints()) for path in _paths(genotypes)])

@@ -22,6 +22,7 @@ from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import Source
+from elpgv_dist.genotypes.opening import is_genotypes
 from elpgv_dist.genotypes.strays import without_phenotypes
 from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.phenotypes.loading import Phenotypes, load_phenotypes
@@ -80,6 +81,7 @@ def run_study(
     overwrite: bool,
 ) -> Result:
     """Train, let `conclude` make the result, and save that in `out`; or load it, if `out` has it already."""
+    _check_order(phenotypes)
     options.model.members()  # a wrong name stops the run before any folder or cluster is made
     given = {"phenotypes": phenotypes} | options.decisive()
     settings, files = identity.options_fingerprint(options.command, given), identity.files_fingerprint(genotypes)
@@ -127,6 +129,7 @@ def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", out: PathLike
     InputError
         If the run can't fit; the message gives the memory that would do.
     """
+    _check_order(phenotypes)
     chosen = Options.of(command, options)
     resources = chosen.resources
     capacity = None if resources.cluster is None else _cluster_capacity(resources)
@@ -135,6 +138,12 @@ def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", out: PathLike
         job = _read_inputs(genotypes, phenotypes, chosen, session).job
         work_dir = session.work_dir if out is None or resources.work_dir else Path(out).absolute() / WORK_FOLDER
         return job.feasible_plan(cores, memory, work_dir)
+
+
+def _check_order(phenotypes: Any) -> None:
+    if is_genotypes(phenotypes):
+        name = phenotypes if isinstance(phenotypes, str | os.PathLike) else "the Dataset"
+        raise InputError(f"{name} holds genotypes; give the genotypes first, and the phenotypes last")
 
 
 def _cluster_capacity(resources: Resources) -> tuple[int, int]:

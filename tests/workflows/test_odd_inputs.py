@@ -1,4 +1,4 @@
-"""Shapes that fill no vector or byte, and records in any order."""
+"""Shapes that fill no vector or byte, and records or files in any order."""
 
 import numpy as np
 import pandas as pd
@@ -41,3 +41,11 @@ def test_a_trait_in_the_genotype_table_is_no_marker(herd, tmp_path):
         assert fit.summary["genotypes"]["not_markers"] == ["Sick"]
         pd.testing.assert_frame_equal(fit.predictions, clean.predictions)
     pd.testing.assert_series_equal(fit.predict(both)["gebv"], clean.predictions["gebv"], atol=1e-4)
+
+
+@pytest.mark.parametrize("run", [ed.fit, ed.cross_validate, ed.plan])
+def test_genotypes_in_place_of_phenotypes_are_named_before_anything_is_written(herd, tmp_path, run):
+    for genotypes in (herd.bed, "CHR1.VCF.gz", "herd.zarr/", ed.open_genotypes(herd.bed)):
+        with pytest.raises(ed.InputError, match="give the genotypes first"):
+            run(herd.table, genotypes, traits=["milk"], out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
