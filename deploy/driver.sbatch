@@ -18,11 +18,11 @@
 most_restarts=20
 restarts=${SLURM_RESTART_COUNT:-0}
 
+out_of_time=false
+trap 'out_of_time=true; kill -TERM $!' USR1
+trap 'kill -TERM $!' TERM
 elpgv "$@" &
 driver=$!
-out_of_time=false
-trap 'out_of_time=true; kill -TERM $driver' USR1
-trap 'kill -TERM $driver' TERM
 
 # A signal ends `wait` early, while the driver is still cancelling its worker jobs.
 while kill -0 $driver 2>/dev/null; do wait $driver; done

@@ -7,7 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -24,8 +24,9 @@ def console() -> Iterator[None]:
         with _log_shown(), exit_on_termination():
             yield
     except (KeyboardInterrupt, Terminated) as stop:
-        number = stop.signal if isinstance(stop, Terminated) else signal.SIGINT
-        click.echo(f"Stopped by {number.name}. Run the same command again to resume.", err=True)
+        number = signal.Signals(stop.code - 128) if isinstance(stop, Terminated) else signal.SIGINT
+        with suppress(OSError):  # After a hang-up, the terminal has gone.
+            click.echo(f"Stopped by {number.name}. Run the same command again to resume.", err=True)
         sys.exit(128 + number)
     except BrokenPipeError:
         raise

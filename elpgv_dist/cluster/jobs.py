@@ -96,11 +96,16 @@ class Supervisor:
         self._thread.start()
 
     def stop(self) -> None:
-        """Cancel the jobs. Neither Ctrl-C nor a signal stops that."""
+        """Cancel the jobs. Ctrl-C or a signal takes effect only when that is done."""
         self._stopping.set()
+        interruption = None
         while self._thread.ident is not None and not self._stopped.is_set():
-            with suppress(KeyboardInterrupt, Terminated):
+            try:
                 self._stopped.wait(POLL_SECONDS)
+            except (KeyboardInterrupt, Terminated) as error:
+                interruption = error
+        if interruption is not None:
+            raise interruption
 
     def wait_for_a_worker(self, seconds: float = float("inf")) -> bool:
         """Whether a worker joined in time. Raises `RunError` if none can."""
@@ -119,10 +124,11 @@ class Supervisor:
         return f"job {job.number} is still queued; {self._queue.title} gives the reason: {job.state.reason}"
 
     def _run(self) -> None:
-        main = threading.main_thread()
         try:
-            # A script may end without leaving the block, and Python then waits for this thread.
-            while not self._stopping.is_set() and self.client.status == "running" and main.is_alive():
+            while not self._stopping.is_set() and self.client.status == "running":
+                # Python would wait for this thread for ever.
+                if not threading.main_thread().is_alive():
+                    raise RunError("the script has ended, so its worker jobs are cancelled")
                 self._review()
                 self._submit_missing()
                 if not self.jobs and len(self._setbacks) >= self._allowed_setbacks:

@@ -50,15 +50,15 @@ def outlast(ending):
         time.sleep(0.01)
 
 
-def attempt(folder, ending, *, needed=None, saves=0):
-    """Outlast the worker until the attempt that is `needed`. The first few attempts each save a checkpoint."""
+def attempt(folder, ending, *, needed=MOST_WORKERS + 1, saves=0):
+    """Outlast the worker in each attempt before the one that is `needed`. The first few save a checkpoint."""
     number = next(n for n in itertools.count(1) if not (folder / f"attempt-{n}").exists())
     (folder / f"attempt-{number}").touch()
     if number <= saves:
         save_checkpoint(folder / "state", number)
-    if number != needed:
+    if number < needed:
         outlast(ending)
-    return number
+    return needed
 
 
 @pytest.mark.parametrize("saves", [0, 2])

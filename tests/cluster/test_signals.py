@@ -40,6 +40,11 @@ with block():
     finally:
         print("cancelled")
 """
+AT_THE_END = """
+with block(), contextlib.suppress(SystemExit):
+    signal.raise_signal(signal.SIGHUP)
+print("went on")
+"""
 AFTERWARDS = """
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
 with contextlib.suppress(SystemExit), block():
@@ -67,6 +72,10 @@ def test_further_signals_leave_the_clean_up_whole(run):
 
 def test_a_signal_that_lands_in_a_destructor_still_stops_the_run(run):
     assert run(IN_DESTRUCTORS) == (128 + signal.SIGTERM, ["cancelled"])
+
+
+def test_a_signal_that_is_swallowed_as_the_block_ends_still_stops_the_script(run):
+    assert run(AT_THE_END) == (128 + signal.SIGHUP, [])
 
 
 def test_neither_an_earlier_stop_nor_an_ignored_hang_up_ends_a_run(run):

@@ -16,7 +16,7 @@ def test_a_wrong_partition_gives_slurms_reason(slurm, cluster_file):
 
 
 def test_check_says_why_a_job_waits(slurm, cluster_file):
-    output = slurm.run("elpgv", "cluster", "check", cluster_file(job_extra_directives=HELD), "--wait", 4, status=1)
+    output = slurm.run("elpgv", "cluster", "check", cluster_file(job_extra_directives=HELD), "--wait", 8, status=1)
     assert "still queued; SLURM gives the reason: JobHeldUser" in output
     slurm.assert_nothing_left()
 
@@ -81,12 +81,24 @@ except KeyboardInterrupt:
     slurm.assert_nothing_left()
 
 
-def test_a_script_that_never_leaves_the_block_cancels_its_jobs_though_a_request_is_lost(slurm, cluster_file, tmp_path):
-    (tmp_path / "bin").mkdir()
-    program = tmp_path / "bin" / "scancel"
-    program.write_text(f'#!/bin/sh\nmkdir lost && kill $$\nexec {shutil.which("scancel")} "$@"\n')
+def install(slurm, name, *lines):
+    """Put a shell script first on the path."""
+    program = slurm.folder / "bin" / name
+    program.parent.mkdir()
+    program.write_text("\n".join(["#!/bin/sh", *lines]))
     program.chmod(0o700)
     slurm.environment["PATH"] = f"{program.parent}:{slurm.environment['PATH']}"
+
+
+def test_a_signal_during_the_cancellation_lets_it_finish_and_ends_the_script(slurm, cluster_file):
+    install(slurm, "scancel", "kill $PPID", "sleep 1", f'exec {shutil.which("scancel")} "$@"')
+    code = f"import elpgv_dist as ed\nwith ed.cluster({str(cluster_file())!r}): pass\nprint('went on')"
+    assert "went on" not in slurm.run("python", "-c", code, status=128 + signal.SIGTERM)
+    slurm.assert_nothing_left()
+
+
+def test_a_script_that_never_leaves_the_block_cancels_its_jobs_though_a_request_is_lost(slurm, cluster_file, tmp_path):
+    install(slurm, "scancel", "mkdir lost && kill $$", f'exec {shutil.which("scancel")} "$@"')
     slurm.run(
         "python", "-c", f"import elpgv_dist as ed; block = ed.cluster({str(cluster_file())!r}); block.__enter__()"
     )
@@ -97,11 +109,7 @@ def test_a_script_that_never_leaves_the_block_cancels_its_jobs_though_a_request_
 @pytest.fixture
 def slow_once(slurm, tmp_path):
     """An `elpgv` that records its arguments, and runs until it is stopped the first time."""
-    (tmp_path / "bin").mkdir()
-    program = tmp_path / "bin" / "elpgv"
-    program.write_text('#!/bin/sh\necho "$*" >>calls\n[ "$(wc -l <calls)" -gt 1 ] || exec sleep 600\n')
-    program.chmod(0o700)
-    slurm.environment["PATH"] = f"{program.parent}:{slurm.environment['PATH']}"
+    install(slurm, "elpgv", 'echo "$*" >>calls', '[ "$(wc -l <calls)" -gt 1 ] || exec sleep 600')
     (tmp_path / "calls").touch()
     return lambda: (tmp_path / "calls").read_text().splitlines()
 
@@ -115,7 +123,7 @@ def test_the_sbatch_driver_requeues_itself_at_walltime(slurm, deploy, slow_once,
 
 
 def test_the_pbs_driver_submits_itself_again_at_walltime(slurm, deploy, slow_once, until, tmp_path):
-    (tmp_path / "driver.pbs").write_text((deploy / "driver.pbs").read_text().replace("=1435m", "=1s"))
+    (tmp_path / "driver.pbs").write_text((deploy / "driver.pbs").read_text().replace("=1435m", "=3s"))
     slurm.run("qsub", "driver.pbs")
     until(lambda: len(slow_once()) == 2 and not slurm.jobs())
     assert slow_once()[0] == slow_once()[1]

@@ -81,9 +81,9 @@ def test_the_sbatch_driver_resumes_after_scancel(slurm, cluster_file, deploy, cv
     written = {}
 
     def checkpoints():
-        """Each time at which a checkpoint has been written. A run that ends deletes them."""
+        """Each time at which a result of GBLUP has been written. A run that ends deletes them."""
         with suppress(FileNotFoundError):
-            for path in slurm.folder.glob("work/run-*/checkpoints/*.pickle"):
+            for path in slurm.folder.glob("work/run-*/gblup-*/checkpoints/*.pickle"):
                 written.setdefault(path, set()).add(path.stat().st_mtime_ns)
         return written
 
