@@ -249,6 +249,18 @@ def test_boundaries_duplicated_genotypes_and_a_constant_response(tmp_path, solve
     json.dumps([fit.details for fit in (full, none, constant)], allow_nan=False)
 
 
+@pytest.mark.filterwarnings("ignore::elpgv_dist.errors.ConvergenceWarning")
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_precise_records_on_markers_in_complete_ld(tmp_path, solver):
+    bench, sample = Bench(tmp_path, np.repeat(families(500, 2), 100, axis=1)), np.arange(5000, dtype=np.int32) // 10
+    genetic, design = bench.trait(1, 3)[0], Design(500, sample, np.ones(5000), np.empty((5000, 0)))
+    y = genetic[sample] + 1e-3 * np.random.default_rng(0).normal(size=5000)
+    (fit,) = bench.fit([bench.column(y)], design, solver=solver)
+    assert correlation(fit.values, genetic) > 0.9999
+    assert fit.details["h2"] > 0.95
+    assert min(fit.details["variances"].values()) > 0
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_constant_response_in_a_trial(small, solver):
     design, y = trial(small)

@@ -35,9 +35,7 @@ class CholeskyModel:
     def move_to(self, ratios: Array) -> tuple[Array, Array, Array]:
         training = self._training
         noise = 1 / training.totals + (ratios[-1] if training.repeated else 0)
-        np.multiply(self._kinship, float(ratios[0]), out=self._inverse)
-        self._inverse[np.diag_indices(len(noise))] += np.maximum(noise, ratios[0] * self._rounding)
-        self._inverse = invert(self._inverse)
+        self._invert(float(ratios[0]), noise)
         bands = (self._inverse[:, start : start + _BAND] for start in range(0, len(noise), _BAND))
         self._solved = np.vstack([(self._means.T @ band).T for band in bands])
         left = self._within + self._means.T @ self._solved
@@ -45,6 +43,18 @@ class CholeskyModel:
         self._errors = invert(left)
         projected = self.project(self._y[:, None])[:, 0]
         return projected, _times(self._kinship, training.samples.T @ projected), self._traces(ratios)
+
+    def _invert(self, ratio: float, noise: Array) -> None:
+        """Markers in complete LD round alike, which can take the kinship further below zero than is usual."""
+        np.multiply(self._kinship, ratio, out=self._inverse)
+        self._inverse[np.diag_indices(len(noise))] += np.maximum(noise, ratio * self._rounding)
+        try:
+            self._inverse = invert(self._inverse)
+        except np.linalg.LinAlgError:
+            if not 0 < self._rounding < 1:
+                raise
+            self._rounding *= 4
+            self._invert(ratio, noise)
 
     def _traces(self, ratios: Array) -> Array:
         """tr(P V_k), from S'PS = H^-1 - H^-1 T C^-1 T'H^-1 and from the diagonal of C^-1."""

@@ -80,7 +80,8 @@ class Equations:
         if (np.diff(self._order) < 0).any():
             left = left[self._order][:, self._order]
         factor = splu(left, permc_spec="NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        # No row is pivoted apart from its column, so U is L' times its own diagonal.
+        if (factor.perm_r != factor.perm_c).any():  # Otherwise, U is L' times its own diagonal.
+            raise np.linalg.LinAlgError("the mixed-model equations are singular")
         self._order = self._order[np.argsort(factor.perm_c)]
         self._lower, self._pivots = factor.L, factor.U.diagonal()
 

@@ -88,7 +88,8 @@ def solve(products: Products, training: Training, y: Array) -> tuple[Variances, 
         model.correction = np.divide(traces.mean(axis=1), first, out=np.ones(len(first)), where=first > 0)
         ratios, forms, converged = climb(model, training, y / size, ratios, _CHANGE)
     fit = summarise(ratios, forms, training.freedom)
-    converged = converged and model.solved and (error or 0) <= MONTE_CARLO_ERROR
+    # Records with next to no noise leave a residual variance that is lost in rounding, and can be below zero.
+    converged = converged and model.solved and fit.residual > 0 and (error or 0) <= MONTE_CARLO_ERROR
     assert model.solution is not None
     effects = products.marker_effects(size * model.solution[:, 0].astype(np.float64), ratios[0])
-    return replace(fit, residual=fit.residual * size**2, monte_carlo_error=error, converged=converged), effects
+    return replace(fit, residual=abs(fit.residual) * size**2, monte_carlo_error=error, converged=converged), effects
