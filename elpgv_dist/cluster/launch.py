@@ -60,6 +60,9 @@ def attach(scheduler: PathLike) -> Client:
     """Connect to a running scheduler, given its address or its scheduler file. Keys come from Dask's configuration."""
     from distributed import Client
 
+    from elpgv_dist.cluster.tls import isolate_failures
+
+    isolate_failures()
     address = _address(str(scheduler))
     try:
         return Client(address, timeout=ATTACH_SECONDS, set_as_default=False)

@@ -16,6 +16,7 @@ import dask
 import psutil
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
 
+from elpgv_dist.cluster.tls import isolate_failures
 from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.files import atomic, private_folder
 
@@ -32,6 +33,9 @@ WORKER_ENVIRONMENT = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
 }
 CERTIFICATE, KEY = "certificate.pem", "key.pem"
+
+# On import, since that is all that a worker's nanny runs of ours.
+isolate_failures()
 
 
 class QuietScheduler(Scheduler):
