@@ -69,7 +69,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("a.fam", "f 007 0 0 1 1.5\nf 7 0 0 2 -2.25\nf Zoë 0 0 1 -9\nf d 0 0 0 40.5\n"),
         ("a.psam", "##note\n#FID\tIID\tSEX\tPHENO1\nf\t007\t1\t1.5\nf\t7\t2\t-2.25\nf\tZoë\t1\tNA\nf\td\t1\t40.5\n"),
         ("a.csv", "007,1.5\n7,-2.25\nZoë,\nd,40.5\n"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
     ],
 )
 def test_the_only_trait_is_found_with_or_without_a_header(tmp_path, name, content):
@@ -186,7 +186,7 @@ def test_damage_gives_a_message_or_a_table_and_never_a_crash(tmp_path):
 @pytest.mark.parametrize("name", ["a.xlsx", "a.csv.gz"])
 def test_a_truncated_archive_is_refused(tmp_path, name):
     pd.DataFrame({"id": IDS, "y": VALUES}).to_excel(tmp_path / "whole.xlsx")
-    content = (tmp_path / "whole.xlsx").read_bytes() if name == "a.xlsx" else gzip.compress(CLEAN.encode())
+    content = (tmp_path / "whole.xlsx").read_bytes() if name == "a.xlsx" else gzip.compress(CLEAN.encode(), mtime=0)
     with pytest.raises(InputError, match="can't be read"):
         read_table(saved(tmp_path, content[:-20], name))
 
