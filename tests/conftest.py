@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from elpgv_dist.cluster.machine import one_library_thread
+
 SHARED = Path(os.environ.get("ELPGV_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
 
@@ -47,3 +49,13 @@ def client():
     ):
         connected.wait_for_workers(2)
         yield connected
+
+
+@pytest.fixture(autouse=True)
+def _one_library_thread(request):
+    """As in a real run. BLAS's idle threads spin, which starves Dask's workers and the tests in other processes."""
+    if {"methods", "engine"}.isdisjoint(request.path.relative_to(request.config.rootpath).parts):
+        yield
+        return
+    with one_library_thread():
+        yield
