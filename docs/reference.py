@@ -16,7 +16,8 @@ SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 
 def commands() -> str:
     """The help of every command."""
-    return page("Command reference", helps(click.Context(elpgv, info_name="elpgv", terminal_width=110)))
+    context = click.Context(elpgv, info_name="elpgv", terminal_width=110, **elpgv.context_settings)
+    return page("Command reference", helps(context))
 
 
 def helps(context: click.Context) -> Iterator[str]:
