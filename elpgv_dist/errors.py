@@ -11,3 +11,13 @@ class RunError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """A fit ended before it was stable."""
+
+
+def quoted(text: object, width: int = 80) -> str:
+    """A user's text as a message shows it: in quotes, on one line, and cut to `width` characters.
+
+    >>> quoted("0,1,2," * 1000, 12)
+    "'0,1,2,0,1,2,...'"
+    """
+    text = str(text)
+    return repr(text if len(text) <= width else f"{text[:width]}...")
