@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -155,20 +154,6 @@ def check_store(path: Path) -> None:
     # We write every chunk and no fill value, so Zarr would give arbitrary memory for a chunk that has been lost.
     if version and any(array.size and array.nchunks_initialized < array.nchunks for _, array in group.arrays()):
         raise InputError(f"{path} lacks some of its chunks; copy or convert it again")
-
-
-def check_target(out: Path, genotypes: Any, overwrite: bool) -> None:
-    """Raise `InputError` unless a store of these genotypes may be written at `out`. Only a store is ever replaced."""
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    if not (out / ".zgroup").is_file():
-        raise InputError(f"{out} exists and is not a Zarr store, so it won't be replaced; choose another --out")
-    given = genotypes if isinstance(genotypes, list | tuple) else [genotypes]
-    inputs = [Path(path).expanduser().resolve() for path in given if isinstance(path, str | os.PathLike)]
-    if any(path.is_relative_to(out.resolve()) for path in inputs):
-        raise InputError(f"writing to {out} would replace the input; choose another --out")
-    if not overwrite:
-        raise InputError(f"{out} already exists; choose another --out, or give --overwrite to replace it")
 
 
 def load_store(path: PathLike) -> xr.Dataset:

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import open_source
-from elpgv_dist.genotypes.store import STORE_VERSION, check_target, load_store, write_store
+from elpgv_dist.genotypes.store import STORE_VERSION, load_store, write_store
 from elpgv_dist.workflows.session import ResourceOptions, Resources, open_session
+from elpgv_dist.workflows.targets import check_target
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -16,7 +16,6 @@ from elpgv_dist.engine.packed import Packed
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source, subset
-from elpgv_dist.genotypes.store import check_target
 from elpgv_dist.phenotypes.lists import select_markers, select_samples
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.qc.filters import QcResult, check_ploidy, run_qc
@@ -24,6 +23,7 @@ from elpgv_dist.qc.options import QcOptions
 from elpgv_dist.workflows.identity import content_fingerprint
 from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import Resources, Session, open_session
+from elpgv_dist.workflows.targets import check_target
 
 logger = logging.getLogger(__name__)
 
