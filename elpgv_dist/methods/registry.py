@@ -60,7 +60,7 @@ _MODELS = {
 # The results have a column for each method beside these.
 _RESERVED = frozenset(
     {"sample", "trait", "in_training", "n_records", "phenotype_adjusted", "prediction", "probability"}
-    | {"ensemble", "gebv", "gblup_reliability"}
+    | {"ensemble", "gebv", "gblup_reliability", "split", "case"}
 )
 
 
@@ -103,15 +103,21 @@ def _resolve(spec: MethodSpec, options: Mapping[str, Any]) -> Method:
             raise InputError(f"there is no method {spec!r}; choose from {', '.join(METHODS)}")
         return factory(**{option: options[option] for option in factory.options})
     if isinstance(spec, tuple) and len(spec) == 2 and isinstance(spec[0], str):
-        if not spec[0].strip() or spec[0].lower() in _RESERVED | METHODS.keys():
-            raise InputError(f"your estimator can't be named {spec[0]!r}, which is empty or taken; choose another")
-        return _load("custom:Custom")(*spec)
+        spec = _load("custom:Custom")(*spec)
     if isinstance(spec, tuple | type) or not all(hasattr(spec, part) for part in ("name", "additive", "cost", "fit")):
         raise InputError(
             f"{spec!r} is not a method; give a method's name, or a name and a scikit-learn estimator "
             "as a pair, such as ('forest', RandomForestRegressor())"
         )
-    return spec
+    return _checked_name(spec)
+
+
+def _checked_name(method: Any) -> Method:
+    """A member's name heads its column of the results, so it can't be that of another column or another method."""
+    name = method.name.strip().lower() if isinstance(method.name, str) else ""
+    if not name or name in _RESERVED or (name in METHODS and not isinstance(method, _load(METHODS[name].path))):
+        raise InputError(f"a member can't be named {method.name!r}, which is empty or taken; choose another name")
+    return method
 
 
 def model_from_arrays(kind: str, arrays: Mapping[str, Any]) -> Model:

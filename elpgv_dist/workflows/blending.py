@@ -75,12 +75,17 @@ def _anchored(blend: Blend, evidence: Evidence, prevalence: float | None) -> Ble
     """Add what takes the ensemble to the trait's scale."""
     if evidence.partition.trait.binary:
         return replace(blend, calibration=_calibration(blend, evidence, prevalence))
+    return replace(blend, intercept=evidence.average + training_shifts(blend, evidence)["ensemble"])
+
+
+def training_shifts(blend: Blend, evidence: Evidence) -> dict[str, float]:
+    """What gives the ensemble, `gebv` and each member the mean of the adjusted phenotypes in the training samples.
+
+    Markers are centred on all samples, so the training samples' mean value is not 0, and differs by member.
+    """
     training = evidence.partition.split.training
-    if len(evidence.partition.split.test):
-        return replace(blend, intercept=evidence.average)
-    # Markers are centred on all samples, so the training samples' mean value is not 0, and differs by member.
-    ensemble = blend.genetic_values(evidence.scored.at(training).members)["ensemble"]
-    return replace(blend, intercept=evidence.average + float(np.mean(evidence.adjusted(training) - ensemble)))
+    values = blend.genetic_values(evidence.scored.at(training).members)
+    return {name: float(np.mean(evidence.adjusted(training) - own)) for name, own in values.items()}
 
 
 def _calibration(blend: Blend, evidence: Evidence, prevalence: float | None) -> Calibration:
@@ -93,8 +98,7 @@ def _calibration(blend: Blend, evidence: Evidence, prevalence: float | None) -> 
     # than one that also holds the genetic values, by their spread.
     rows = evidence.partition.split.training
     marginal = calibrate(np.zeros(len(rows)), classes[rows], offsets[rows], prevalence)
-    known = evidence.scored if len(evidence.partition.split.test) else evidence.scored.at(rows)
-    scores = blend.genetic_values(known.members)["ensemble"]
+    scores = blend.genetic_values(evidence.scored.at(rows).members)["ensemble"]
     covariate_variance = float(np.var(marginal.offset_slope * offsets[rows]))
     slope = 1 / np.sqrt(_unpredicted_variance(blend, evidence, float(scores.var()), covariate_variance))
     widening = np.sqrt(1 + slope**2 * scores.var())
@@ -108,8 +112,7 @@ def _unpredicted_variance(blend: Blend, evidence: Evidence, predicted: float, co
     A probit member's liability has a residual variance of 1. A linear member's has a total variance of 1, of which
     the covariates take their part: `covariate_variance` for each unit that they leave.
     """
-    if evidence.gblup is None:
-        return 1.0
+    assert evidence.gblup is not None
     share = sum(weight for name, weight in blend.ensemble.weights.items() if evidence.estimates[name].liability)
     h2 = evidence.gblup.details["h2"] * evidence.unit**2 * evidence.mean * (1 - evidence.mean)
     h2 = min(h2, _HIGHEST_LIABILITY_H2)

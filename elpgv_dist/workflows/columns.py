@@ -55,7 +55,9 @@ def lay_out(partitions: Sequence[Partition], options: Options) -> Layout:
     if listed or classes.keys() - {Sampler}:
         gblup_columns = list(range(len(table.columns)))
     else:
-        gblup_columns = sorted(set(outer)) if keep or not is_plain(partitions[0].design) else []
+        # Without inner folds, a binary trait's probabilities rest on GBLUP's heritability.
+        needs_h2 = not options.model.inner_folds and any(each.trait.binary for each in partitions)
+        gblup_columns = sorted(set(outer)) if keep or needs_h2 or not is_plain(partitions[0].design) else []
     gblup = listed or Gblup(kinship=options.model.kinship)
     return Layout(table.columns, outer, inner, members, gblup, gblup_columns, list(classes.values()))
 
@@ -74,11 +76,12 @@ def reference_rows(partition: Partition) -> Rows:
 
 
 def _scored(partition: Partition, options: Options) -> Rows:
+    """The training samples are always scored, since their mean value sets the level of every prediction."""
     if options.splits is None:
         return np.arange(partition.design.n_genotyped)
     if options.model.ensemble_rule == "reference" and len(options.model.methods) > 1:
         return np.union1d(partition.split.training, reference_rows(partition))
-    return partition.split.test
+    return np.union1d(partition.split.training, partition.split.test)
 
 
 class _ColumnTable:

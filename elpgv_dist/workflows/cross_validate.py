@@ -13,6 +13,7 @@ from elpgv_dist.evaluation import metrics
 from elpgv_dist.evaluation.comparison import compare
 from elpgv_dist.files import PathLike
 from elpgv_dist.results.blend import Blend
+from elpgv_dist.workflows.blending import training_shifts
 from elpgv_dist.workflows.evidence import Evidence, Predictions, Values
 from elpgv_dist.workflows.options import Options
 from elpgv_dist.workflows.outcomes import CrossValidation
@@ -90,9 +91,14 @@ def _scores(evidence: Evidence, blend: Blend, held_out: Predictions, observed: V
         offsets = blend.calibration.offset_slope * covariates
         # A liability is unbounded, so errors are those of probabilities, at the samples' own share of cases.
         own_share = replace(blend.calibration, log_odds_shift=0.0)
+    shifts = training_shifts(blend, evidence)
     for name in (*blend.units, *mixes):
         predicted = values[name]
-        pair = (own_share.probability(predicted, covariates), classes) if blend.calibration else (predicted, observed)
+        if blend.calibration:
+            # The calibration is the ensemble's, so each member is moved to the ensemble's level.
+            pair = own_share.probability(predicted + shifts[name] - shifts["ensemble"], covariates), classes
+        else:
+            pair = predicted + shifts[name], observed
         row = {"method": name, "r": metrics.r(predicted, observed)}
         row |= {f.__name__: f(*pair) for f in (metrics.rmse, metrics.slope)}
         if blend.calibration:

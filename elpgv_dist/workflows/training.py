@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import ConvergenceWarning
+from elpgv_dist.files import fingerprint
 from elpgv_dist.methods.gblup import GblupEstimate
 from elpgv_dist.methods.protocol import Estimate, Problem
 from elpgv_dist.results.blend import Blend
@@ -66,7 +67,10 @@ def _fit_members(problem: Problem, layout: Layout, baselines: dict[int, GblupEst
     ]
     by_method: dict[str, Any] = {layout.gblup.name: baselines}
     for batch in layout.batches:
-        fitted = type(batch[0]).fit(batch, problem, columns)
+        # Checkpoints go by their labels, which two classes may share, so each class has a folder of its own.
+        folder = problem.workspace.folder / f"members-{fingerprint([method.name for method in batch])}"
+        own = replace(problem, workspace=replace(problem.workspace, folder=folder))
+        fitted = type(batch[0]).fit(batch, own, columns)
         by_method.update(zip((method.name for method in batch), fitted, strict=True))
     return [{each.name: by_method[each.name][number] for each in layout.members} for number in range(len(columns))]
 
