@@ -29,7 +29,8 @@ logger = logging.getLogger(__name__)
 FIRST_QUERY_SECONDS = 1.0
 LONGEST_QUERY_SECONDS = 30.0
 PATIENCE_SECONDS = 10.0
-ATTEMPTS = 3
+SUBMIT_ATTEMPTS = 3
+CANCEL_ATTEMPTS = 3
 _UNREACHABLE = ("Timed out trying to connect", "Timed out starting worker", "start timed out", "Could not connect")
 
 
@@ -37,7 +38,7 @@ _UNREACHABLE = ("Timed out trying to connect", "Timed out starting worker", "sta
 class WorkerJob:
     """A submitted job. Its workers are named after its log."""
 
-    number: str
+    id: str
     log: Path
     submitted: float
     joined: bool = False
@@ -118,10 +119,10 @@ class Supervisor:
     def describe_wait(self, job: WorkerJob) -> str:
         """Why a job that has not ended has no worker."""
         if job.state is None:
-            return f"job {job.number} was submitted, but {self._queue.title} has not said how it is"
+            return f"job {job.id} was submitted, but {self._queue.title} has not said how it is"
         if job.state.running:
-            return f"job {job.number} is running, but its worker has not reached {self.client.scheduler.address}"
-        return f"job {job.number} is still queued; {self._queue.title} gives the reason: {job.state.reason}"
+            return f"job {job.id} is running, but its worker has not reached {self.client.scheduler.address}"
+        return f"job {job.id} is still queued; {self._queue.title} gives the reason: {job.state.reason}"
 
     def _run(self) -> None:
         try:
@@ -169,7 +170,7 @@ class Supervisor:
         )
         job = WorkerJob(self._queue.submit(script), log, time.monotonic())
         self.jobs.append(job)
-        logger.info("Submitted worker job %s to %s", job.number, self._queue.title)
+        logger.info("Submitted worker job %s to %s", job.id, self._queue.title)
 
     def _review(self) -> None:
         names = [f"{worker.name}-" for worker in list(self.client.cluster.scheduler.workers.values())]
@@ -180,7 +181,7 @@ class Supervisor:
             elif not job.joined:
                 job.joined = True
                 self._setbacks.clear()
-                self._allowed_setbacks = ATTEMPTS * self._settings.jobs
+                self._allowed_setbacks = SUBMIT_ATTEMPTS * self._settings.jobs
                 self._joined.set()
         now = time.monotonic()
         if not absent:
@@ -191,23 +192,23 @@ class Supervisor:
 
     def _query(self, absent: list[WorkerJob]) -> None:
         try:
-            states = self._queue.states([job.number for job in absent])
+            states = self._queue.states([job.id for job in absent])
         except RunError as error:
             logger.warning("%s; will ask again", error)
             return
         for job in absent:
-            job.state = states.get(job.number)
+            job.state = states.get(job.id)
             if job.state is None:
                 self.jobs.remove(job)
                 if job.joined:
-                    logger.info("Worker job %s has ended, and will be replaced", job.number)
+                    logger.info("Worker job %s has ended, and will be replaced", job.id)
                 else:
                     self._note_setback(self._describe_death(job))
             elif not job.joined and time.monotonic() > job.submitted + PATIENCE_SECONDS:
                 wait = "starting" if job.state.running else job.state.reason
                 if wait != job.announced:
                     job.announced = wait
-                    logger.info("Worker job %s: %s", job.number, wait if job.state.running else f"queued ({wait})")
+                    logger.info("Worker job %s: %s", job.id, wait if job.state.running else f"queued ({wait})")
 
     def _note_setback(self, message: str) -> None:
         self._setbacks.append(message)
@@ -218,7 +219,7 @@ class Supervisor:
         tail = servers.log_tail(job.log)
         if not tail:
             return (
-                f"worker job {job.number} ended without writing its log: it was cancelled, or its node can't see "
+                f"worker job {job.id} ended without writing its log: it was cancelled, or its node can't see "
                 f"{job.log.parent}; set shared_temp_directory to a folder that all nodes share"
             )
         cause = "ended before its worker joined"
@@ -227,12 +228,12 @@ class Supervisor:
                 f"can't reach the scheduler at {self.client.scheduler.address}; "
                 "set 'interface' to a network that this machine shares with the compute nodes"
             )
-        return f"worker job {job.number} {cause}. Its log ends with:\n{tail}"
+        return f"worker job {job.id} {cause}. Its log ends with:\n{tail}"
 
     def _cancel_all(self) -> None:
         """A busy scheduler can miss a request, and the signal that ends the driver's job also ends its commands."""
-        left = [job.number for job in self.jobs]
-        for attempt in range(ATTEMPTS):
+        left = [job.id for job in self.jobs]
+        for attempt in range(CANCEL_ATTEMPTS):
             if left:
                 time.sleep(attempt * POLL_SECONDS)
                 with suppress(RunError):

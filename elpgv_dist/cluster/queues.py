@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import os
 import re
+import shlex
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -17,6 +19,9 @@ from elpgv_dist.cluster.machine import parse_memory
 from elpgv_dist.errors import RunError
 
 COMMAND_SECONDS = 120
+# These variables would hide or spare our jobs, make sbatch wait for a job or submit an array, take SLURM's messages out
+# of the job's log, or make qsub pass over our directives.
+_IGNORED_VARIABLES = re.compile(r"(SQUEUE|SCANCEL|SCONTROL)_\w+|SBATCH_(WAIT|ARRAY_INX|ERROR)|PBS_DPREFIX")
 
 
 # dask-jobqueue's import would make Ctrl-C exit with status 0, and would fail outside the main thread.
@@ -37,10 +42,15 @@ class JobState:
 
 
 class BatchQueue(ABC):
-    """One kind of batch scheduler. dask-jobqueue's `job_class` writes its scripts."""
+    """One kind of batch scheduler. dask-jobqueue's `job_class` writes its scripts.
+
+    A job's ID includes its cluster or server, as in "77;far" and "88.far": the bare number is another job at home.
+    """
 
     title: str
     job_class: Any
+    id_lines: tuple[str, ...]
+    """Patterns of the line that gives a new job's ID, the surest first. Their groups are the ID's parts."""
 
     @abstractmethod
     def directives(self, log_name: str) -> list[str]:
@@ -54,22 +64,31 @@ class BatchQueue(ABC):
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
         """The states of those jobs that have not ended. Raises `RunError` if the scheduler doesn't answer."""
 
-    def submit(self, script: Path) -> str:
-        """Submit a script from its own folder and return the job's ID, or raise with the scheduler's reason."""
-        answer = _call([self.job_class.submit_command, script.name], script.parent)
-        job = re.search(r"^(?:Submitted batch job )?(\d+)(?:[.;]\S+| on cluster .*)?$", answer.stdout, re.MULTILINE)
-        if answer.returncode or job is None:
-            raise RunError(f"{self.title} rejected the worker job: {_said(answer)}")
-        return job[1]
-
+    @abstractmethod
     def cancel(self, jobs: Collection[str]) -> None:
         """Cancel jobs. Some may have ended already, so the command's status says nothing."""
-        _call([self.job_class.cancel_command, *jobs])
+
+    def submit_options(self, script: Path) -> list[str]:
+        """Options for the command that submits `script`."""
+        return []
+
+    def submit(self, script: Path) -> str:
+        """Submit a script from its own folder and return the job's ID, or raise with the scheduler's reason."""
+        answer = _call([self.job_class.submit_command, *self.submit_options(script), script.name], script.parent)
+        if answer.returncode:
+            raise RunError(f"{self.title} rejected the worker job: {_said(answer)}")
+        for pattern in self.id_lines:
+            # From the end, since a site's banner comes first and may hold numbers.
+            for line in reversed(answer.stdout.splitlines()):
+                if job := re.fullmatch(pattern, line.strip()):
+                    return ";".join(filter(None, job.groups()))
+        raise RunError(f"{self.title} gave no ID for the worker job, so check the queue for it: {_said(answer)}")
 
 
 class Slurm(BatchQueue):
     title = "SLURM"
     job_class = SLURMJob
+    id_lines = (r"Submitted batch job (\d+)(?: on cluster (\S+))?", r"(\d+)(?:;(\S+))?")
 
     def directives(self, log_name: str) -> list[str]:
         return [f"--output={log_name}", "--open-mode=append"]
@@ -77,16 +96,38 @@ class Slurm(BatchQueue):
     def resources(self, cores: int, memory: int) -> dict[str, str]:
         return {"job_mem": f"{_mebibytes(memory)}M"}
 
+    def submit_options(self, script: Path) -> list[str]:
+        """The script's directives again: SBATCH_* variables override a script, but not the command line."""
+        header = takewhile(lambda line: line.strip()[:1] in ("", "#"), script.read_text().splitlines())
+        directives = [line.removeprefix("#SBATCH") for line in header if line.startswith("#SBATCH")]
+        try:
+            return [word for directive in directives for word in shlex.split(directive, comments=True)]
+        except ValueError:
+            raise RunError("a line of job_extra_directives ends inside quotes or after a backslash; mend it") from None
+
     def states(self, jobs: Collection[str]) -> dict[str, JobState]:
-        answer = _call(["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%T|%r"])
-        if answer.returncode:
-            raise RunError(f"squeue failed: {_said(answer)}")
-        rows = re.findall(r"^(\d+)\|(\w+)\|(.*)$", answer.stdout, re.MULTILINE)
-        return {
-            job: JobState(state == "RUNNING", reason)
-            for job, state, reason in rows
-            if job in jobs and state != "COMPLETING"
-        }
+        states = {}
+        for options, ids in self._by_cluster(jobs).items():
+            answer = _call(["squeue", *options, "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%T|%r"])
+            if answer.returncode:
+                raise RunError(f"squeue failed: {_said(answer)}")
+            for number, state, reason in re.findall(r"^(\d+)\|(\w+)\|(.*)$", answer.stdout, re.MULTILINE):
+                if number in ids and state != "COMPLETING":
+                    states[ids[number]] = JobState(state == "RUNNING", reason)
+        return states
+
+    def cancel(self, jobs: Collection[str]) -> None:
+        for options, ids in self._by_cluster(jobs).items():
+            _call(["scancel", *options, *ids])
+
+    @staticmethod
+    def _by_cluster(jobs: Collection[str]) -> dict[tuple[str, ...], dict[str, str]]:
+        """For the options that select each cluster, the IDs of its jobs by their numbers."""
+        clusters: dict[tuple[str, ...], dict[str, str]] = {}
+        for job in jobs:
+            number, _, cluster = job.partition(";")
+            clusters.setdefault((f"--clusters={cluster}",) if cluster else (), {})[number] = job
+        return clusters
 
     @staticmethod
     def granted_memory(job: str, cores: int) -> int:
@@ -100,6 +141,7 @@ class Slurm(BatchQueue):
 class PbsPro(BatchQueue):
     title = "PBS"
     job_class = PBSJob
+    id_lines = (r"(\d+[.@][A-Za-z]\S*)", r"(\d+(?:[.@]\S+)?)")
     # qstat's statuses for a job that has finished, and for one that the server has forgotten.
     _ENDED = (35, 153)
 
@@ -125,6 +167,9 @@ class PbsPro(BatchQueue):
                 states[job] = JobState(state[1] == "R", comment[1] if comment else f"state {state[1]}")
         return states
 
+    def cancel(self, jobs: Collection[str]) -> None:
+        _call(["qdel", *jobs])
+
 
 class Torque(PbsPro):
     title = "Torque"
@@ -138,8 +183,10 @@ QUEUES: dict[str, BatchQueue] = {"slurm": Slurm(), "pbs": PbsPro(), "torque": To
 
 def _call(command: list[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
     """Run a scheduler's command out of Ctrl-C's reach, so that no job is submitted unknown to us."""
-    # squeue's own variables would hide jobs, which would then be taken for dead.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    environment = {name: value for name, value in os.environ.items() if not _IGNORED_VARIABLES.fullmatch(name)}
+    if command[0] != "sbatch":
+        # This may choose where a job goes. After that, the job's ID says where it is.
+        environment.pop("SLURM_CLUSTERS", None)
     try:
         return subprocess.run(
             command,

@@ -21,6 +21,16 @@ def test_check_says_why_a_job_waits(slurm, cluster_file):
     slurm.assert_nothing_left()
 
 
+def test_the_file_beats_sbatch_variables_which_fill_in_the_rest(slurm, cluster_file):
+    site = {"PARTITION": "nowhere", "TIMELIMIT": "5", "MEM_PER_CPU": "10", "JOB_NAME": "other", "ACCOUNT": "site"}
+    site |= {"WAIT": "1", "ARRAY_INX": "1-3"}
+    variables = [f"SBATCH_{name}={value}" for name, value in site.items()]
+    file = cluster_file(queue="main", job_extra_directives=HELD)
+    slurm.run("env", *variables, "SCANCEL_NAME=other", "elpgv", "cluster", "check", file, "--wait", 1, status=1)
+    jobs = slurm.run("squeue", "--noheader", "--states=all", "--format=%i %P %l %m %j %a %T")
+    assert jobs == "1 main 20:00 1908M elpgv-worker site CANCELLED\n"
+
+
 def test_check_says_when_the_scheduler_is_out_of_reach(slurm, cluster_file):
     # The job moves to a network of its own, like a node with no route to the login node.
     isolate = '[ -n "$APART" ] || APART=1 exec unshare --net sh -c \'ip link set lo up; exec bash "$0"\' "$0"'
