@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.errors import InputError
+
+# The ALT of a gVCF that stands for any allele that the site does not list.
+PLACEHOLDERS = ("<NON_REF>", "<*>", "<X>")
+# How far rounding and imputation may take a dosage past the ploidy.
+OVERSHOOT = 0.1
+_SINGLE_COPY = ("X", "Y", "Z", "W", "M", "MT")
 # VCF Zarr and cyvcf2 pad a call of lower ploidy with this; -1 is a missing allele.
 _PADDING = -2
 _CALLS_IN_CACHE = 1 << 16
@@ -51,6 +60,73 @@ def _count(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
         scaled = counts.astype(np.float32) * ploidy / np.maximum(present, 1)
         counts = scaled if ploidy > 2 else scaled.astype(np.int8)
     return counts * ~missing - missing
+
+
+def may_be_haploid(contig: str) -> bool:
+    """Whether a chromosome is named as a sex chromosome or as the mitochondrion."""
+    return contig.upper().removeprefix("CHR") in _SINGLE_COPY
+
+
+def merge_dosages(
+    dosages: NDArray[np.float32],
+    calls: NDArray[Any],
+    alleles: NDArray[Any],
+    haploid: NDArray[np.bool_],
+    place: Callable[[int], str],
+) -> NDArray[np.float32]:
+    """Dosages (markers, samples) on the scale of `count_alleles`, whose count stands in where one is NaN.
+
+    A dosage runs up to the number of alleles in its call. A call that is a lone "." does not show that number: it
+    is 1 at the markers that are `haploid` (see `may_be_haploid`), and the full ploidy elsewhere. Dosages that
+    contradict their calls are an `InputError`, which names the file and site by `place(row)`.
+
+    >>> calls = np.array([[[0, 1], [1, -2], [1, 1]]])
+    >>> merge_dosages(np.float32([[0.75, 0.75, np.nan]]), calls, np.array([1]), np.array([True]), str)
+    array([[0.75, 1.5 , 2.  ]], dtype=float32)
+    """
+    ploidy, counts = calls.shape[2], count_alleles(calls, alleles)
+    if calls.min(initial=0) <= _PADDING:
+        own = sum((copy != _PADDING).view(np.int8) for copy in _copies(calls))
+        own = np.where((own == 0) | ((own == 1) & (counts < 0) & ~haploid[:, None]), np.int8(ploidy), own)
+        dosages = dosages * (np.float32(ploidy) / own)
+    if (excess := dosages > ploidy + OVERSHOOT).any():
+        raise InputError(
+            f"{place(int(excess.any(axis=1).argmax()))} has a dosage (DS) above the number of alleles in its call "
+            "(GT). If haploid calls have dosages from 0 to 2, make them diploid with bcftools +fixploidy; or else "
+            "remove the wrong field with bcftools annotate -x FORMAT/GT or FORMAT/DS"
+        )
+    _check_direction(dosages, counts, ploidy, place)
+    merged = np.minimum(dosages, ploidy)
+    np.copyto(merged, counts, where=np.isnan(merged) & (counts >= 0))
+    return merged
+
+
+def _check_direction(dosages: NDArray[Any], counts: NDArray[Any], ploidy: int, place: Callable[[int], str]) -> None:
+    """Stop where nearly all of a marker's homozygotes have the dosage of the other homozygote."""
+    none, every = counts == 0, counts == ploidy
+    low, high = dosages < 0.25 * ploidy, dosages > 0.75 * ploidy
+    opposed = (none & high) | (every & low)
+    if not opposed.any():
+        return
+    against, agreeing = opposed.sum(axis=1), ((none & low) | (every & high)).sum(axis=1)
+    turned = against > 9 * agreeing
+    # With few samples one such marker may be chance, but not a fifth of them all.
+    if against[turned].sum() >= 10 and (against[turned].max() >= 10 or turned.mean() > 0.2):
+        raise InputError(
+            f"{place(int((against * turned).argmax()))} has dosages (DS) that count the other allele than its calls "
+            "(GT) do. DS must count ALT: export the file again, or remove DS with bcftools annotate -x FORMAT/DS"
+        )
+
+
+def genotype_copies(n_alleles: int, ploidy: int) -> NDArray[np.float64]:
+    """The copies of each allele but the first in each unphased genotype, in the order of VCF and BGEN.
+
+    >>> genotype_copies(3, 2).T
+    array([[0., 1., 2., 0., 1., 0.],
+           [0., 0., 0., 1., 1., 2.]])
+    """
+    genotypes = sorted(combinations_with_replacement(range(n_alleles), ploidy), key=lambda alleles: alleles[::-1])
+    return np.eye(n_alleles, max(n_alleles, 2))[np.array(genotypes), 1:].sum(axis=1)
 
 
 def as_calls(counts: NDArray[np.int8], ploidy: int) -> NDArray[np.int8]:

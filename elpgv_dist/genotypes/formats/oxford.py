@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.calls import genotype_copies
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.formats.plink_labels import Samples, read_samples
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
@@ -78,9 +78,6 @@ def _dosages(site: Any) -> tuple[NDArray[np.float32], int]:
 
 def _copies(n_alleles: int, ploidy: int, phased: bool) -> NDArray[Any]:
     """The copies of each allele but the first that each of a sample's probabilities stands for."""
-    single = np.eye(n_alleles, max(n_alleles, 2))[:, 1:]
     if phased:
-        return np.tile(single, (ploidy, 1))
-    # BGEN lists unphased genotypes in colexicographic order.
-    genotypes = sorted(combinations_with_replacement(range(n_alleles), ploidy), key=lambda alleles: alleles[::-1])
-    return single[np.array(genotypes)].sum(axis=1)
+        return np.tile(genotype_copies(n_alleles, 1), (ploidy, 1))
+    return genotype_copies(n_alleles, ploidy)
