@@ -1,5 +1,10 @@
 """What we raise and warn with when the cause lies with the user's input or machine."""
 
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Input or options that can't be used. The message names the file, the cause and the remedy."""
@@ -21,3 +26,34 @@ def quoted(text: object, width: int = 80) -> str:
     """
     text = str(text)
     return repr(text if len(text) <= width else f"{text[:width]}...")
+
+
+class _Recorder(logging.Handler):
+    """Keeps each logged warning once, but not those of a run that another thread is driving."""
+
+    def __init__(self, logger: logging.Logger) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+        self._logger, self._thread = logger, threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        others = {each._thread for each in self._logger.handlers if isinstance(each, _Recorder)} - {self._thread}
+        if record.thread not in others and record.getMessage() not in self.messages:
+            self.messages.append(record.getMessage())
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Yield a list that gathers the warnings which the package logs, for a run's summary."""
+    logger = logging.getLogger("elpgv_dist")
+    recorder = _Recorder(logger)
+    # Python prints warnings by itself only while there is no handler at all.
+    handlers = [recorder] if logger.hasHandlers() else [recorder, logging.StreamHandler()]
+    for handler in handlers:
+        handler.setLevel(logging.WARNING)
+        logger.addHandler(handler)
+    try:
+        yield recorder.messages
+    finally:
+        for handler in handlers:
+            logger.removeHandler(handler)

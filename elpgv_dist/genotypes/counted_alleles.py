@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,6 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.genotypes.reading import Read, as_dosages, spans_holding
 from elpgv_dist.genotypes.source import Source
-
-logger = logging.getLogger(__name__)
 
 # More samples are read only if the first can't tell.
 _SAMPLES_READ = (1024, 8192)
@@ -31,14 +29,14 @@ _SEGMENTS = 300
 _STANDARD_ERRORS = 4
 # Frequencies near a half tell only all together, by a likeness that a genome of 30 segments doesn't give by chance.
 _MIRROR_LIKENESS, _FEWEST_MARKERS = 0.7, 30
-# Training samples' genetic values follow their phenotypes; this correlation is well on the other side of zero.
-_REVERSED = -0.2
+# Training samples' genetic values follow their phenotypes with a correlation well above this.
+_LEAST_CORRELATION = 0.2
 
 
 def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float64], runner: Runner) -> bool:
     """Refuse a source whose frequencies mirror the training `means` at markers that were matched without alleles.
 
-    Returns False, after a warning, if the frequencies can't tell.
+    Returns False if the frequencies can't tell.
     """
     if not len(match.assumed):
         return True
@@ -50,28 +48,47 @@ def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float6
             raise _refusal(source, evidence)
         if _evidence(old, -new):
             return True
-    logger.warning(
-        "The files don't both name their alleles, and frequencies can't confirm that they count the same ones at "
-        "%d marker(s). If they don't, the predictions are wrong.",
-        len(match.assumed),
-    )
     return False
 
 
-def check_training_samples(source: Source, values: NDArray[Any], phenotypes: NDArray[Any]) -> None:
-    """Refuse a source in which the samples that a model was trained on get values opposed to their phenotypes."""
-    known = ~np.isnan(values + phenotypes)
-    values, phenotypes = values[known], phenotypes[known]
-    if len(values) > 3 and values.std() and phenotypes.std():
-        r = np.corrcoef(values, phenotypes)[0, 1]
-        if r < min(_REVERSED, -math.tanh(_STANDARD_ERRORS / math.sqrt(len(values) - 3))):
-            evidence = f"{len(values):,} have IDs of training samples, and values opposed to their phenotypes"
-            raise _refusal(source, f"{evidence} (r = {r:.2f})")
+def check_training_samples(source: Source, match: Match, traits: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> None:
+    """Refuse a source unless the values that it gives the training samples follow their phenotypes.
+
+    `traits` holds each trait's values and phenotypes, which are NaN for other samples.
+    """
+    confirmed = False
+    for values, phenotypes in traits:
+        known = ~np.isnan(values + phenotypes)
+        values, phenotypes = values[known], phenotypes[known]
+        if len(values) > 3 and values.std() and phenotypes.std():
+            r = np.corrcoef(values, phenotypes)[0, 1]
+            least = max(_LEAST_CORRELATION, math.tanh(_STANDARD_ERRORS / math.sqrt(len(values) - 3)))
+            confirmed |= r > least
+            if r < -least:
+                evidence = f"{len(values):,} have IDs of training samples, and values opposed to their phenotypes"
+                raise _refusal(source, f"{evidence} (r = {r:.2f})")
+    if not confirmed:
+        raise unconfirmed(source, match)
+
+
+def unconfirmed(source: Source, match: Match) -> InputError:
+    """The error for a source whose counted alleles nothing can check."""
+    return InputError(
+        f"the new genotypes ({_files(source)}) and the training ones don't both name their alleles at "
+        f"{len(match.assumed):,} marker(s), and frequencies can't show that they count the same ones, as is usual in "
+        "biparental families or with few markers. If they don't, the predictions would be reversed. Use a format that "
+        "names alleles (VCF, PLINK, HapMap) for both; or add a few hundred training samples under their IDs, coded "
+        "with the new ones; or, if you know that the files are coded alike, give --same-alleles"
+    )
+
+
+def _files(source: Source) -> str:
+    return ", ".join(source.description.get("files", ["the array"])[:3])
 
 
 def _refusal(source: Source, evidence: str) -> InputError:
     return InputError(
-        f"the new genotypes ({', '.join(source.description.get('files', ['the array'])[:3])}) seem to count other "
+        f"the new genotypes ({_files(source)}) seem to count other "
         f"alleles than the training ones did, and the files don't both name their alleles: {evidence}. Code them as "
         "the training genotypes were, or use a format that names alleles (VCF, PLINK, HapMap) for both. If they are "
         "coded alike and only come from a distant population, give --same-alleles"

@@ -56,8 +56,6 @@ def doubts(trait: TraitRun) -> list[str]:
         found.append("The heritability is within two standard errors of zero, so there may be nothing to predict.")
     if unstable := [name for name, share in trait.stability.items() if share < 1]:
         found.append(f"{listed(unstable)} ended before the estimates were stable; see Convergence.")
-    elif trait.run.summary["warnings"] and len(trait.run.traits) == 1:
-        found.append("Some fits of the inner folds ended before they were stable; see the warnings in summary.json.")
     if facts["training_samples"] < _FEW_SAMPLES:
         found.append(f"Only {facts['training_samples']:.0f} samples were trained on, so every figure is rough.")
     if trait.binary and min(facts["cases"], facts["controls"]) < _FEW_CASES:
@@ -86,8 +84,6 @@ def overall(run: Run) -> tuple[str, list[str]]:
             f"The ensemble is clearly better than every method for {better} of them, and clearly worse than some "
             f"method for {worse} (corrected p below {SIGNIFICANT}, not adjusted for the number of traits)."
         )
-    if run.summary["warnings"]:
-        remarks.append("Some fits ended before their estimates were stable; summary.json lists them under warnings.")
     return f"Accuracy ranges from {min(measured):z.2f} to {max(measured):z.2f} over {count:,} traits.", remarks
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, recorded_warnings
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import Source, open_source
-from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples
+from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples, unconfirmed
 from elpgv_dist.genotypes.matching import Match, match_markers
 from elpgv_dist.genotypes.recounting import with_sums
 from elpgv_dist.phenotypes.options import as_texts
@@ -72,7 +72,7 @@ def predict(
     min_overlap
         The share of the model's markers that must be found.
     same_alleles
-        Where a file names no alleles, trust that it counts the training ones, whatever its frequencies suggest.
+        Where a file names no alleles, trust that it counts the training ones, without a check.
     covariate_file, id
         A path or DataFrame with the new samples' covariates, for a binary trait's `probability`; and its ID column.
     missing
@@ -92,7 +92,7 @@ def predict(
     contents = [(name, list(trait.models), trait.blend) for name, trait in model.traits.items()]
     settings = fingerprint(identity.options_fingerprint("predict", vars(request)), model.run, contents)
     files = identity.files_fingerprint(genotypes)
-    with full_disk_explained(), ExitStack() as stack:
+    with full_disk_explained(), recorded_warnings() as warned, ExitStack() as stack:
         folder = None
         if out is not None:
             paths = identity.input_paths(genotypes, vars(request))
@@ -104,7 +104,7 @@ def predict(
         table, report = _score(model, genotypes, request, session, settings)
         run = fingerprint(settings, files or identity.table_fingerprint(table))
         summary = identity.recipe("predict", run, genotypes, vars(request)) | {"fit": model.run, "notes": notes}
-        summary = plain({"format_version": 1} | summary | report)
+        summary = plain({"format_version": 1} | summary | report | {"warnings": warned})
         if folder:
             folder.claim(run)
             with folder.publish(run, summary) as stage:
@@ -151,15 +151,17 @@ def _score(
     match = _match(model, source, request.min_overlap)
     means = model.variants["mean"].to_numpy()
     confirmed = request.same_alleles or check_counted_alleles(source, match, means, session.runner)
+    if not confirmed and not _has_training_samples(model, source):
+        raise unconfirmed(source, match)
     offsets, with_covariates = _offsets(model, source, request)
     scores, called = score(model, with_sums(source, match.sums), match, session, settings)
     tables = [
         prediction_table(name, trait, source.samples, scores[name], offsets.get(name))
         for name, trait in model.traits.items()
     ]
-    for table in () if confirmed else tables:
-        values = table["gebv"].fillna(table["ensemble"])
-        check_training_samples(source, values.to_numpy(), table["phenotype_adjusted"].to_numpy())
+    if not confirmed:
+        pairs = [(table["gebv"].fillna(table["ensemble"]), table["phenotype_adjusted"]) for table in tables]
+        check_training_samples(source, match, [(values.to_numpy(), known.to_numpy()) for values, known in pairs])
     sparse = int(np.sum(called < request.min_overlap * len(model.variants)))
     if sparse:
         text = "%d sample(s) have calls at under %.0f%% of the model's markers, so their values are drawn to the mean."
@@ -174,6 +176,11 @@ def _score(
         "genotypes": source.description,
     }
     return pd.concat(tables, ignore_index=True), report
+
+
+def _has_training_samples(model: TrainedModel, source: Source) -> bool:
+    records = [trait.records for trait in model.traits.values() if trait.records is not None]
+    return any(table["sample"].isin(source.samples).any() for table in records)
 
 
 def _match(model: TrainedModel, source: Source, min_overlap: float) -> Match:

@@ -19,7 +19,7 @@ from elpgv_dist.cluster.machine import available_memory, default_workers, parse_
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.workspace import Workspace
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, recorded_warnings
 from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import Source
 from elpgv_dist.genotypes.opening import is_genotypes
@@ -85,7 +85,7 @@ def run_study(
     options.model.members()  # a wrong name stops the run before any folder or cluster is made
     given = {"phenotypes": phenotypes} | options.decisive()
     settings, files = identity.options_fingerprint(options.command, given), identity.files_fingerprint(genotypes)
-    with full_disk_explained(), ExitStack() as stack:
+    with full_disk_explained(), recorded_warnings() as warned, ExitStack() as stack:
         folder = None
         if out is not None:
             paths = identity.input_paths(genotypes, given)
@@ -105,7 +105,8 @@ def run_study(
         workspace = session.workspace(fingerprint(settings, content), lambda size: job.plan(cores, size).task_memory)
         study = _train(inputs, packed, options, session, workspace)
         summary = identity.recipe(options.command, run, genotypes, given) | study.summary
-        result = conclude(replace(study, summary=summary | {"seconds": round(time.monotonic() - started, 2)}))
+        summary |= {"warnings": warned + study.training.warnings, "seconds": round(time.monotonic() - started, 2)}
+        result = conclude(replace(study, summary=summary))
         if folder:
             result._publish(folder)
         remove(workspace.folder)  # or a named work folder would tie the next such run to this plan
@@ -212,7 +213,6 @@ def _train(inputs: _Inputs, packed: Packed, options: Options, session: Session, 
         **inputs.report,
         "qc": quality.report,
         "plan": chosen.to_json(),
-        "warnings": training.warnings,
     }
     return Study(options, inputs.source, inputs.phenotypes, variants, training, summary)
 

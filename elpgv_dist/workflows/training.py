@@ -46,7 +46,8 @@ def train(problem: Problem, partitions: Sequence[Partition], layout: Layout, opt
         seed = layout.columns[outer].seed
         evidence.append(Evidence(partition, seed, estimates[outer], baselines.get(outer), scored, out_of_fold))
     blends = fit_blends(evidence, layout.members, options, problem.workspace.runner)
-    doubts = _unconverged(layout, estimates)
+    every = [({"gblup": baselines[k]} if k in baselines else {}) | own for k, own in enumerate(estimates)]
+    doubts = _unconverged(layout, every)
     for doubt in doubts:
         warnings.warn(doubt, ConvergenceWarning, stacklevel=5)
     return Training(evidence, blends, doubts)
@@ -93,7 +94,7 @@ def _unconverged(layout: Layout, estimates: list[Estimates]) -> list[str]:
 def _doubt(trait: str, method: str, details: list[dict[str, Any]], fits: int) -> str:
     text = f"{method} was not stable in {len(details)} of {fits} fits of {trait!r}"
     if "sweeps" not in details[0]:
-        return f"{text}; its variance estimates are doubtful"
+        return f"{text}, so its variances are doubtful. The records may be too few to tell the --random terms apart"
     worst = max(details, key=lambda each: each.get("monte_carlo_error") or 0)
     error = f", with a Monte Carlo error of {worst['monte_carlo_error']:.2g}" if worst.get("monte_carlo_error") else ""
     return f"{text} after {worst['sweeps']:,} sweeps{error}; raise --iterations"

@@ -10,11 +10,15 @@ from elpgv_dist.genotypes.counted_alleles import check_counted_alleles
 from elpgv_dist.genotypes.matching import Match
 
 
-def refused(new, means, ploidy=2):
+def confirmed(new, means, ploidy=2):
     everything = np.arange(len(means))
     match = Match(everything, np.zeros(len(means), bool), {}, everything)
+    return check_counted_alleles(ArraySource(new.astype(np.float32), ploidy=ploidy), match, means, ThreadRunner())
+
+
+def refused(new, means, ploidy=2):
     try:
-        check_counted_alleles(ArraySource(new.astype(np.float32), ploidy=ploidy), match, means, ThreadRunner())
+        confirmed(new, means, ploidy)
     except InputError:
         return True
     return False
@@ -36,6 +40,7 @@ def test_real_samples_pass_as_they_are_and_are_refused_when_recoded(data, read, 
     means, new = np.nanmean(values[:, ::2], axis=1), values[:, 1::2]
     singles = [new[:, [number]] for number in range(0, new.shape[1], new.shape[1] // 40)]
     assert not any(refused(batch, means, ploidy) for batch in (new, new[:, :10], new[:, -10:], *singles))
+    assert confirmed(new, means, ploidy)
     assert np.mean([refused(ploidy - single, means, ploidy) for single in singles]) >= 0.9
     assert refused(ploidy - new, means, ploidy)
     some = np.random.default_rng(0).random((len(new), 1)) < 0.3
@@ -50,12 +55,11 @@ def test_a_table_of_minor_alleles_is_refused_though_most_markers_agree():
     assert refused(np.where(frequency[:, None] > 0.5, 2 - new, new), 2 * frequency)
 
 
-def test_a_biparental_family_cannot_tell_and_says_so(caplog):
+def test_a_biparental_family_cannot_tell():
     random = np.random.default_rng(0)
     for _ in range(50):
         lines = np.repeat(2 * random.integers(0, 2, (40, 35)), 50, axis=0)
-        assert not any(refused(lines[:, new], lines[:, :30].mean(axis=1)) for new in (slice(30, 31), slice(30, 35)))
-    assert "can't confirm" in caplog.text
+        assert not any(confirmed(lines[:, new], lines[:, :30].mean(axis=1)) for new in (slice(30, 31), slice(30, 35)))
 
 
 def test_a_batch_tells_even_where_all_frequencies_are_near_a_half():

@@ -249,7 +249,6 @@ def test_boundaries_duplicated_genotypes_and_a_constant_response(tmp_path, solve
     json.dumps([fit.details for fit in (full, none, constant)], allow_nan=False)
 
 
-@pytest.mark.filterwarnings("ignore::elpgv_dist.errors.ConvergenceWarning")
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_precise_records_on_markers_in_complete_ld(tmp_path, solver):
     bench, sample = Bench(tmp_path, np.repeat(families(500, 2), 100, axis=1)), np.arange(5000, dtype=np.int32) // 10

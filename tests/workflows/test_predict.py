@@ -154,6 +154,11 @@ def test_a_table_that_counts_the_other_allele_is_refused_unless_vouched_for(herd
     assert ed.predict(fitted[1], tmp_path / "other.csv", same_alleles=True)["gebv"].corr(expected) < -0.9
 
 
+def write(table, path):
+    table.to_csv(path)
+    return path
+
+
 def test_training_samples_show_the_other_allele_where_frequencies_cannot(tmp_path):
     random = np.random.default_rng(0)
     half = 2 * random.integers(0, 2, (60, 80))
@@ -166,6 +171,11 @@ def test_training_samples_show_the_other_allele_where_frequencies_cannot(tmp_pat
     with pytest.raises(ed.InputError, match=r"other\.csv.* opposed to their phenotypes.*--same-alleles"):
         fit.predict(tmp_path / "other.csv")
     assert len(ed.predict(fit, tmp_path / "other.csv", same_alleles=True)) == 50
+    assert_close(fit.predict(write(table[:50], tmp_path / "known.csv")), fit.predictions[:50])
+    for unknown in (table[:50].add_prefix("new", axis=0), 2 - table[:50].add_prefix("new", axis=0), table[:3]):
+        with pytest.raises(ed.InputError, match=r"new\.csv.* at 80 marker.*can't show.*--same-alleles"):
+            fit.predict(write(unknown.rename_axis("id"), tmp_path / "new.csv"))
+    assert_close(fit.predict(tmp_path / "new.csv", same_alleles=True), fit.predictions[:3])
 
 
 def test_maize_with_a_four_allele_site_scores_alike_in_every_format(data):

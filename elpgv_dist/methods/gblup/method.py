@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.shards import fits_in_task
-from elpgv_dist.errors import ConvergenceWarning, InputError
+from elpgv_dist.errors import InputError
 from elpgv_dist.files import fingerprint
 from elpgv_dist.methods.gblup import costs
 from elpgv_dist.methods.gblup.dense import fit_dense
@@ -105,9 +104,7 @@ class Gblup:
                 f"The dense GBLUP solver needs {dense.memory / 1e6:,.0f} MB for {len(dense.rows):,} samples, and a "
                 f"task has {workspace.memory / 1e6:,.0f} MB. Raise the memory, or use the matrix-free solver."
             )
-        estimates = [results[k] for k in range(len(columns))]
-        _warn_of_unstable(columns, estimates)
-        return estimates
+        return [results[k] for k in range(len(columns))]
 
     def _open_kinship(self, problem: Problem) -> StoredKinship | None:
         if not isinstance(self.kinship, str | PathLike):
@@ -115,19 +112,6 @@ class Gblup:
         from elpgv_dist.engine.kinship_store import open_kinship
 
         return open_kinship(self.kinship, problem.genotypes)
-
-
-def _warn_of_unstable(columns: Sequence[Column], estimates: Sequence[GblupEstimate]) -> None:
-    if unstable := [
-        column.trait.name for column, own in zip(columns, estimates, strict=True) if not own.details["converged"]
-    ]:
-        warnings.warn(
-            f"GBLUP's variances did not settle in {len(unstable)} of {len(columns)} fits "
-            f"({', '.join(dict.fromkeys(unstable))}). The records may be too few to tell the random terms apart: "
-            "drop a --random term, or with few samples use Gblup(solver='dense').",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
 
 
 def _repeated(shape: Shape) -> bool:
