@@ -2,3 +2,18 @@
 
 LINE_BYTES = 2**27
 """One line of a text file. A VCF line with dosages and probabilities for a million samples has a quarter of this."""
+
+REPEATS = 10_000
+"""Deals of the samples in cross-validation, and traits that one call simulates."""
+
+SWEEPS = 100_000_000
+"""Sweeps of one chain."""
+
+SIMULATED_SAMPLES, SIMULATED_MARKERS = 10_000_000, 20_000_000
+"""A simulated population."""
+
+SIMULATED_VALUES = 1_000_000_000
+"""Simulated traits times their samples, or times their QTL. All are held in memory."""
+
+HELD_OUT_SETS = 200_000_000
+"""Cross-validation's splits times its samples. Each split lists the samples on either side."""

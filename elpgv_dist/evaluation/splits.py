@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from elpgv_dist import limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation.partition import Pool, Rows
 
@@ -65,6 +66,12 @@ def outer_splits(
     rows = np.unique(np.asarray(rows, dtype=np.int64))
     parts = 2 if test_fraction is not None else folds or DEFAULT_FOLDS
     pool = _pool_for(parts, rows, groups, strata)
+    count = repeats * (1 if test_fraction is not None else parts)
+    if count * len(rows) > limits.HELD_OUT_SETS:
+        raise InputError(
+            f"{count:,} splits of {len(rows):,} samples are past the limit of {limits.HELD_OUT_SETS:,} for their "
+            "product; use fewer --folds or --repeats"
+        )
     splits = []
     for repeat in range(1, repeats + 1):
         random = np.random.default_rng([seed, repeat])
@@ -99,8 +106,8 @@ def check_split_options(folds: int | None, test_fraction: float | None, repeats:
         raise InputError(f"--folds must be at least 2, not {folds}")
     if test_fraction is not None and not 0 < test_fraction < 1:
         raise InputError(f"--test-fraction must lie between 0 and 1, not {test_fraction}")
-    if repeats < 1:
-        raise InputError(f"--repeats must be at least 1, not {repeats}")
+    if not 1 <= repeats <= limits.REPEATS:
+        raise InputError(f"--repeats must be at least 1 and at most {limits.REPEATS:,}, not {repeats}")
 
 
 def _pool_for(parts: int, rows: Rows, groups: Labels, strata: Labels) -> Pool:

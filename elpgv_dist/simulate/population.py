@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from elpgv_dist import limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import fingerprint
 from elpgv_dist.simulate import kernels
@@ -39,14 +40,10 @@ class Population:
     dosages: bool = False
 
     def __post_init__(self) -> None:
-        counts = {
-            "--samples": (self.n_samples, 2),
-            "--variants": (self.n_variants, 1),
-            "--chromosomes": (self.chromosomes, 1),
-            "--family-size": (self.family_size, 1),
-        }
-        for option, (count, least) in counts.items():
-            check_count(option, count, least)
+        check_count("--samples", self.n_samples, 2, limits.SIMULATED_SAMPLES)
+        check_count("--variants", self.n_variants, 1, limits.SIMULATED_MARKERS)
+        check_count("--chromosomes", self.chromosomes, 1, limits.SIMULATED_MARKERS)
+        check_count("--family-size", self.family_size, 1, limits.SIMULATED_SAMPLES)
         if not 0 <= self.missing_rate < 1:
             raise InputError(f"--missing-rate is a share, at least 0 and below 1, not {self.missing_rate}")
 
@@ -122,10 +119,12 @@ class Population:
         return values
 
 
-def check_count(option: str, count: int, least: int) -> None:
-    """Raise InputError unless an option is a whole number, and large enough."""
+def check_count(option: str, count: int, least: int, most: float = np.inf) -> None:
+    """Raise InputError unless an option is a whole number within its limits."""
     if not isinstance(count, int | np.integer) or count < least:
         raise InputError(f"{option} must be a whole number of at least {least}, not {count!r}")
+    if count > most:
+        raise InputError(f"{option} is {count:,}, which is past the limit of {most:,}; ask for fewer")
 
 
 def _names(prefix: str, count: int) -> NDArray[np.object_]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist import limits
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble.calibration import check_prevalence
 from elpgv_dist.errors import InputError
@@ -54,8 +55,13 @@ class Architecture:
     def noise(self) -> float:
         return 1 - self.h2 if self.residual_variance is None else self.residual_variance
 
-    def check_fits(self, n_samples: int, n_markers: int) -> None:
-        """Raise InputError if genotypes of this shape can't carry the trait."""
+    def check_fits(self, n_samples: int, n_markers: int, replicates: int) -> None:
+        """Raise InputError if genotypes of this shape can't carry so many of the trait."""
+        if replicates * max(n_samples, self.qtl) > limits.SIMULATED_VALUES:
+            raise InputError(
+                f"{replicates:,} traits with {n_samples:,} samples and {self.qtl:,} QTL each are past the limit of "
+                f"{limits.SIMULATED_VALUES:,} values; ask for fewer --replicates at a time"
+            )
         if self.qtl > n_markers:
             raise InputError(f"--qtl is {self.qtl}, but there are only {n_markers} markers")
         if self.prevalence is not None and not 0 < round(self.prevalence * n_samples) < n_samples:

@@ -143,7 +143,7 @@ class Job:
                 f"this run needs {size_text(plan.driver_memory)} of memory where it is started, and this machine has "
                 f"{size_text(available_memory())}; use a larger one, or fewer traits, splits or methods at a time"
             )
-        _check_disk(plan.disk, work_dir)
+        check_disk(plan.disk, work_dir, "--work-dir")
         return plan
 
     def _enough_memory(self, memory: int) -> int:
@@ -176,10 +176,11 @@ def _time_text(seconds: float) -> str:
     return f"{math.ceil(seconds)} s"
 
 
-def _check_disk(needed: int, work_dir: Path) -> None:
+def check_disk(needed: int, work_dir: Path, option: str) -> None:
+    """Refuse a run that needs more bytes than are free in a folder, or held there by an earlier attempt."""
     free = shutil.disk_usage(next(path for path in (work_dir, *work_dir.parents) if path.exists())).free
     if needed > free and needed > free + sum(file.stat().st_size for file in work_dir.rglob("*") if file.is_file()):
         raise InputError(
             f"this run needs {size_text(needed)} of disk in {work_dir}, where {size_text(free)} is free; "
-            "free some space, or give a --work-dir on a larger disk"
+            f"free some space, or put {option} on a larger disk"
         )

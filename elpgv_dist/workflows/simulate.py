@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from elpgv_dist import __version__
+from elpgv_dist import __version__, limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import open_source
@@ -21,6 +21,7 @@ from elpgv_dist.results.tables import write_table
 from elpgv_dist.simulate.population import Population, check_count
 from elpgv_dist.simulate.traits import Architecture, Panel, Replicate, simulate_traits
 from elpgv_dist.workflows.options import DEFAULT_SEED
+from elpgv_dist.workflows.planner import check_disk
 from elpgv_dist.workflows.session import ResourceOptions, Resources, Session, open_session
 
 logger = logging.getLogger(__name__)
@@ -118,7 +119,7 @@ def simulate(
     >>> simulate(samples=200, variants=500, qtl=5, h2=0.2, replicates=3).traits
     ['trait_1', 'trait_2', 'trait_3']
     """
-    check_count("--replicates", replicates, 1)
+    check_count("--replicates", replicates, 1, limits.REPEATS)
     check_count("--seed", seed, 0)
     trait = Architecture(1 if qtl is None else qtl, h2, effects, residual_variance, prevalence)
     population = _population(
@@ -139,10 +140,12 @@ def simulate(
             folder = stack.enter_context(output_folder(out, names, overwrite=overwrite, inputs=_paths(genotypes)))
         session = stack.enter_context(open_session(Resources(**resources), folder.path if folder else None))
         source = population or open_source(genotypes, session.work_dir, session.runner)
-        n_markers = len(source.variants)
+        n_samples, n_markers = _shape(source)
         if qtl is None:
             trait = replace(trait, qtl=min(DEFAULT_QTL, max(1, n_markers // 10)))
-        trait.check_fits(len(source.samples), n_markers)
+        trait.check_fits(n_samples, n_markers, replicates)
+        if folder and population:
+            check_disk(_stored_bytes(population), folder.path, "--out")
         panel, digest = _panel(source, session)
         identity = fingerprint("simulate", digest, source.samples, trait, replicates, seed, __version__)
         finished = folder is not None and folder.claim(identity)
@@ -166,6 +169,18 @@ def _population(have_genotypes: bool, seed: int, **options: Any) -> Population |
     if {"independent", "family_size"} <= set(given):
         raise InputError("--independent samples have no families; leave out --family-size")
     return Population(given.pop("samples"), given.pop("variants"), seed, **given)
+
+
+def _shape(source: Source) -> tuple[int, int]:
+    """The samples and markers. A population knows them without making its labels."""
+    if isinstance(source, Population):
+        return source.n_samples, source.n_variants
+    return len(source.samples), len(source.variants)
+
+
+def _stored_bytes(population: Population) -> int:
+    """The least that a store takes: about a bit a call, or a byte a dosage."""
+    return population.n_samples * population.n_variants // (1 if population.dosages else 8)
 
 
 def _paths(genotypes: Any) -> list[PathLike]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from elpgv_dist import limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.methods.protocol import Column
 
@@ -32,7 +33,7 @@ class Settings:
         last, share = self.max_iterations if self.iterations is None else self.iterations, self.share
         checks = [
             (self.name in NAMES, f"the samplers are {', '.join(NAMES)}"),
-            (last >= 1, f"--iterations is {last}, but must be 1 or more"),
+            (1 <= last <= limits.SWEEPS, f"--iterations is {last}, but must be from 1 to {limits.SWEEPS:,}"),
             (0 <= (self.burn_in or 0) < last, f"--burn-in is {self.burn_in}, but must be under the {last} iterations"),
             (self.tolerance > 0, "tolerance must be above 0"),
             (self.df >= 2, "df must be 2 or more"),
