@@ -77,7 +77,8 @@ def _worker_options(neighbours: int, reserved: int) -> list[str]:
     on_node = int(os.environ.get("SLURM_CPUS_ON_NODE", machine.available_cores()))
     cores = int(os.environ.get("SLURM_CPUS_PER_TASK", max(on_node // neighbours, 1)))
     granted = Slurm.granted_memory(os.environ["SLURM_JOB_ID"], on_node)
-    memory = min(granted or sys.maxsize, machine.available_memory()) // neighbours - reserved
+    # Not what is available: the grant is ours, and those who use it are this step's other tasks.
+    memory = min(granted or sys.maxsize, machine.total_memory()) // neighbours - reserved
     interface = ["--interface", os.environ[INTERFACE_VARIABLE]] if INTERFACE_VARIABLE in os.environ else []
     machine.require_room(max(memory, 0), cores)
     return ["--nthreads", str(cores), "--memory-limit", str(memory), *interface]

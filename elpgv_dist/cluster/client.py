@@ -31,6 +31,8 @@ FAILURE = "elpgv-failure"
 """Scheduler metadata: why no more workers will come."""
 EXPECTED_CORES = "elpgv-cores"
 """Scheduler metadata: the cores that were asked for, some of which may still be in the queue."""
+PLANNED_MEMORY = "elpgv-memory"
+"""Scheduler metadata: the bytes to plan for a task, where other programs leave less than the workers' limits."""
 
 REFRESH_SECONDS = 1.0
 PATIENCE_SECONDS = 10.0
@@ -63,7 +65,8 @@ class ClientRunner:
         self._threads: dict[str, int] = {}
         self._refreshed = 0.0
         room = self._room()
-        self.memory = room if memory is None else min(memory, room)
+        self.most_memory = room if memory is None else min(memory, room)
+        self.memory = min(self.most_memory, memory or client.get_metadata(PLANNED_MEMORY, room))
         self._require_package()
 
     @property
@@ -185,7 +188,8 @@ class ClientRunner:
         """The bytes that a task may use on the smallest worker."""
         while not (workers := self._client.scheduler_info()["workers"].values()):
             self.owners()
-        unlimited = machine.available_memory() // len(workers)
+        # Not what is available here: the workers may be elsewhere, or be the ones that use it.
+        unlimited = machine.total_memory() // len(workers)
         sizes = [(worker["memory_limit"] or unlimited, worker["nthreads"]) for worker in workers]
         limit, threads = min(sizes, key=lambda size: machine.task_memory(*size))
         machine.require_room(limit, threads)

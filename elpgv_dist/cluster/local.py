@@ -16,7 +16,7 @@ from pathlib import Path
 from distributed import Client
 
 from elpgv_dist.cluster import machine, servers
-from elpgv_dist.cluster.client import FAILURE
+from elpgv_dist.cluster.client import FAILURE, PLANNED_MEMORY
 from elpgv_dist.errors import RunError
 
 STOP_SECONDS = 0.3
@@ -25,8 +25,7 @@ STOP_SECONDS = 0.3
 @contextmanager
 def local_cluster(workers: int | None, memory: int | None) -> Iterator[Client]:
     """Start `workers` processes of one thread, each killed and replaced if it passes `memory` bytes."""
-    workers = workers or machine.default_workers(memory or 2 * machine.SMALLEST_TASK_BYTES)
-    memory = memory or int(machine.available_memory() * machine.USABLE_SHARE) // workers
+    workers, memory, planned = machine.local_processes(workers, memory)
     machine.require_room(memory, 1)
     options = ["--host", "127.0.0.1", "--nworkers", str(workers), "--nthreads", "1", "--memory-limit", str(memory)]
     with (
@@ -34,6 +33,7 @@ def local_cluster(workers: int | None, memory: int | None) -> Iterator[Client]:
         servers.serve(folder, {"host": "127.0.0.1"}) as client,
         Workers(client.scheduler.address, folder, options, folder / "workers.log") as processes,
     ):
+        client.set_metadata(PLANNED_MEMORY, planned)
         processes.join(client, workers)
         yield client
 

@@ -21,9 +21,17 @@ USABLE_SHARE = 0.75
 SMALLEST_TASK_BYTES = 500_000_000
 """By default, cores are left idle rather than given less than this."""
 ADVISED_TASK_BYTES = 100_000_000
+IDLE_SHARE = 0.8
+"""With this share of its memory available, a machine counts as idle."""
+PLANNING_STEP = 0.75
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+# For versions 2 and 1: the controller, the files of the limit and the use, and the caches that the kernel can reclaim.
+_CGROUP_MEMORY = (
+    ("", "memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
+)
 
 
 def parse_memory(size: int | str) -> int:
@@ -53,12 +61,31 @@ def available_cores() -> int:
     return min([cores, *shares])
 
 
+def total_memory() -> int:
+    """The bytes that the machine and this process's control groups would allow it, if nothing else ran."""
+    return min(limit for limit, _ in _memory_pools())
+
+
 def available_memory() -> int:
-    """The bytes left to this process by the machine and its control groups."""
+    """The bytes that other processes leave to this one. What it already holds is part of them."""
     import psutil
 
-    limits = _cgroup_values("", "memory.max") + _cgroup_values("memory", "memory.limit_in_bytes")
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+    held = psutil.Process().memory_info()
+    # Mapped files are cache, which already counts as free.
+    own = held.rss - getattr(held, "shared", 0)
+    return int(min(max(min(free + own, limit), 0) for limit, free in _memory_pools()))
+
+
+def planning_memory() -> int:
+    """The bytes to plan for: the total on an idle machine, and less in coarse steps on a busy one.
+
+    Plans choose solvers and batches, so they must not follow each small change in the available memory.
+    """
+    memory, available = total_memory(), available_memory()
+    least = (INTERPRETER_BYTES + ADVISED_TASK_BYTES) / USABLE_SHARE
+    while memory * IDLE_SHARE > available and memory > least:
+        memory = int(max(memory * PLANNING_STEP, least))
+    return memory
 
 
 def task_memory(limit: int, threads: int) -> int:
@@ -76,25 +103,57 @@ def require_room(limit: int, threads: int) -> None:
         )
 
 
-def default_workers(memory: int | None) -> int:
+def default_workers(memory: int | None, machine_memory: int | None = None) -> int:
     """One worker a core, or as many as the machine has `memory` for."""
-    room = task_memory(available_memory(), 1) // (memory or SMALLEST_TASK_BYTES)
+    room = task_memory(machine_memory or planning_memory(), 1) // (memory or SMALLEST_TASK_BYTES)
     return max(min(available_cores(), room), 1)
 
 
-def _cgroup_values(controller: str, name: str) -> list[str]:
-    """A setting of this process's control group and of those above it; `controller` is empty for version 2."""
-    if not _OWN_CGROUPS.exists():
-        return []
-    values = []
-    for line in _OWN_CGROUPS.read_text().splitlines():
+def local_processes(workers: int | None, memory: int | None) -> tuple[int, int, int]:
+    """The number of a local cluster's processes, the limit of each, and the bytes that a task plans for."""
+
+    def divide(whole: int) -> tuple[int, int]:
+        count = workers or default_workers(memory or 2 * SMALLEST_TASK_BYTES, whole)
+        return count, memory or int(whole * USABLE_SHARE) // count
+
+    # The limit is an idle machine's, so that a run that was planned there can resume on a busy one.
+    (count, share), (_, limit) = divide(planning_memory()), divide(total_memory())
+    return count, limit, min(max(task_memory(share, 1), ADVISED_TASK_BYTES), task_memory(limit, 1))
+
+
+def _memory_pools() -> Iterator[tuple[int, int]]:
+    """The size and the free bytes of the machine, and of each control group that limits this process."""
+    import psutil
+
+    system = psutil.virtual_memory()
+    yield system.total, system.available
+    for controller, limit_file, use_file, caches in _CGROUP_MEMORY:
+        for folder in _cgroup_folders(controller):
+            if (limit := _setting(folder / limit_file)).isdigit():
+                counts = dict(line.split() for line in _setting(folder / "memory.stat").splitlines())
+                used = int(_setting(folder / use_file) or 0) - sum(int(counts.get(cache, 0)) for cache in caches)
+                yield int(limit), int(limit) - used
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """This process's control group and those above it; `controller` is empty for version 2."""
+    for line in _setting(_OWN_CGROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
             group = Path(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                with suppress(OSError):
-                    values.append((_CGROUP_ROOT / controller / folder / name).read_text().strip())
-    return values
+            yield from (_CGROUP_ROOT / controller / folder for folder in (group, *group.parents))
+
+
+def _cgroup_values(controller: str, name: str) -> list[str]:
+    return [value for folder in _cgroup_folders(controller) if (value := _setting(folder / name))]
+
+
+def _setting(file: Path) -> str:
+    """The text of one of the kernel's files, or none if this system lacks it."""
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""
 
 
 @lru_cache(maxsize=1)

@@ -23,6 +23,10 @@ class Runner(Protocol):
     def memory(self) -> int:
         """The bytes that one task may use, over and above the interpreter and its libraries."""
 
+    @property
+    def most_memory(self) -> int:
+        """What `memory` would be if other programs used none. A resumed run keeps a plan that fits in this."""
+
     def run(
         self, label: str, tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None
     ) -> Iterator[tuple[int, T]]:

@@ -9,12 +9,16 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, Generic
 
-from elpgv_dist.cluster.machine import available_memory, default_workers, one_library_thread, task_memory
+from elpgv_dist.cluster.machine import default_workers, one_library_thread, planning_memory, task_memory, total_memory
 from elpgv_dist.cluster.progress import POLL_SECONDS, Cancelled, TaskProgress, listening
 from elpgv_dist.cluster.runner import T, WorkerLost
 
 OWNER = "this process"
 GRACE_SECONDS = 3.0
+
+
+def _share(memory: int, workers: int) -> int:
+    return task_memory(memory, max(workers, default_workers(None, memory)))
 
 
 class ThreadRunner:
@@ -31,7 +35,8 @@ class ThreadRunner:
 
     def __init__(self, workers: int = 1, memory: int | None = None) -> None:
         self.cores = workers
-        self.memory = memory or task_memory(available_memory(), max(workers, default_workers(None)))
+        self.most_memory = memory or _share(total_memory(), workers)
+        self.memory = memory or min(_share(planning_memory(), workers), self.most_memory)
 
     def run(
         self, label: str, tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None

@@ -141,7 +141,8 @@ class Job:
         if plan.driver_memory > available_memory():
             raise InputError(
                 f"this run needs {size_text(plan.driver_memory)} of memory where it is started, and this machine has "
-                f"{size_text(available_memory())}; use a larger one, or fewer traits, splits or methods at a time"
+                f"{size_text(available_memory())} available; end other programs, use a larger machine, "
+                "or fit fewer traits, splits or methods at a time"
             )
         check_disk(plan.disk, work_dir, "--work-dir")
         return plan

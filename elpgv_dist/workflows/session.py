@@ -84,7 +84,7 @@ class Session:
         record = folder / "memory.json"
         if needs is None and any((self.resources.memory, self.resources.cluster, self.resources.scheduler)):
             needs = int
-        if needs and record.exists() and needs(json.loads(record.read_text())) > self.runner.memory:
+        if needs and record.exists() and needs(json.loads(record.read_text())) > self.runner.most_memory:
             logger.info("The interrupted run was planned for more memory than there is now, so it starts afresh.")
             remove(folder)
         if not record.exists():

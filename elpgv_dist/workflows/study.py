@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from elpgv_dist.cluster.machine import available_memory, default_workers, parse_memory, task_memory
+from elpgv_dist.cluster.machine import local_processes, parse_memory, task_memory
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.workspace import Workspace
@@ -151,8 +151,8 @@ def _cluster_capacity(resources: Resources) -> tuple[int, int]:
     """The cores of a cluster that has not been started, and the bytes that a task could use there."""
     size = None if resources.memory is None else parse_memory(resources.memory)
     if resources.cluster == "local":
-        workers = resources.workers or default_workers(size)
-        return workers, task_memory(size or available_memory() // workers, 1)
+        workers, _, planned = local_processes(resources.workers, size)
+        return workers, planned
     from elpgv_dist.cluster.settings import read_settings
 
     settings = read_settings(str(resources.cluster), jobs=resources.workers)
