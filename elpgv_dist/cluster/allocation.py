@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from elpgv_dist.cluster import machine
+from elpgv_dist.cluster.folders import shared_parent
 from elpgv_dist.cluster.signals import exit_on_termination
 from elpgv_dist.errors import RunError
 from elpgv_dist.files import atomic, fingerprint, private_folder
@@ -36,11 +37,9 @@ def shared_allocation() -> Iterator[None]:
     if tasks < 2 or "SLURM_PTY_PORT" in os.environ:
         yield
         return
-    from elpgv_dist.cluster import servers
-
     rank = int(os.environ["SLURM_PROCID"])
     step = fingerprint([os.environ.get(name) for name in _STEP_VARIABLES], sys.argv[1:], str(Path.cwd()))
-    folder = private_folder(private_folder(servers.shared_parent()) / f"elpgv-step-{step}")
+    folder = private_folder(private_folder(shared_parent()) / f"elpgv-step-{step}")
     with exit_on_termination():
         neighbours = _meet(folder, rank, tasks)
         if neighbours is None:

@@ -16,6 +16,7 @@ from distributed import Client
 
 from elpgv_dist.cluster import servers
 from elpgv_dist.cluster.client import EXPECTED_CORES, FAILURE
+from elpgv_dist.cluster.folders import cluster_folder
 from elpgv_dist.cluster.progress import POLL_SECONDS
 from elpgv_dist.cluster.queues import JobState
 from elpgv_dist.cluster.scripts import job_script
@@ -61,7 +62,7 @@ def supervised(settings: Settings) -> Iterator[Supervisor]:
     if not options.keys() & {"host", "interface"}:
         options.update(servers.listening_options(settings.job_options.get("interface")))
     with (
-        servers.cluster_folder(settings.shared_folder) as folder,
+        cluster_folder(settings.shared_folder) as folder,
         servers.serve(folder, options, settings.dashboard_port) as client,
     ):
         client.set_metadata(EXPECTED_CORES, settings.jobs * settings.cores)

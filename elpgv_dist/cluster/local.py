@@ -17,6 +17,7 @@ from distributed import Client
 
 from elpgv_dist.cluster import machine, servers
 from elpgv_dist.cluster.client import FAILURE, PLANNED_MEMORY
+from elpgv_dist.cluster.folders import cluster_folder
 from elpgv_dist.errors import RunError
 
 STOP_SECONDS = 0.3
@@ -29,7 +30,7 @@ def local_cluster(workers: int | None, memory: int | None) -> Iterator[Client]:
     machine.require_room(memory, 1)
     options = ["--host", "127.0.0.1", "--nworkers", str(workers), "--nthreads", "1", "--memory-limit", str(memory)]
     with (
-        servers.cluster_folder(Path(tempfile.gettempdir())) as folder,
+        cluster_folder(Path(tempfile.gettempdir())) as folder,
         servers.serve(folder, {"host": "127.0.0.1"}) as client,
         Workers(client.scheduler.address, folder, options, folder / "workers.log") as processes,
     ):

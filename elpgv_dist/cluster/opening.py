@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from elpgv_dist.cluster import launch
+from elpgv_dist.cluster.folders import remove_abandoned
 from elpgv_dist.cluster.machine import default_workers, one_library_thread, parse_memory, require_workers
 from elpgv_dist.cluster.runner import Runner, WorkerLost
 from elpgv_dist.cluster.threads import ThreadRunner
@@ -50,6 +51,7 @@ def open_runner(
         raise InputError("give a cluster to start or a scheduler to attach to, not both")
     require_workers(workers)
     size = None if memory is None else parse_memory(memory)
+    remove_abandoned()
     client: Client | None
     with ExitStack() as stack:
         if cluster is not None:

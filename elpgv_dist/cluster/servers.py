@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-import shutil
 import socket
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from ipaddress import ip_address
@@ -16,9 +14,10 @@ import dask
 import psutil
 from distributed import Client, Scheduler, Security, SpecCluster, Worker
 
+from elpgv_dist.cluster.folders import CERTIFICATE, KEY, in_use
 from elpgv_dist.cluster.tls import isolate_failures
 from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.files import atomic, private_folder
+from elpgv_dist.files import atomic
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ WORKER_ENVIRONMENT = {
     **{f"DASK_DISTRIBUTED__WORKER__MEMORY__{stage}": "False" for stage in ("TARGET", "SPILL", "PAUSE")},
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
 }
-CERTIFICATE, KEY = "certificate.pem", "key.pem"
 
 # On import, since that is all that a worker's nanny runs of ours.
 isolate_failures()
@@ -59,36 +57,18 @@ def worker_arguments(folder: Path) -> list[str]:
     return [*tls, "--no-dashboard", "--worker-class", f"{__name__}.{QuietWorker.__name__}"]
 
 
-def shared_parent() -> Path:
-    """Where keys go by default when workers are on other nodes: under the home folder, which nodes share."""
-    return Path.home() / ".cache" / "elpgv_dist"
-
-
-@contextmanager
-def cluster_folder(parent: Path) -> Iterator[Path]:
-    """A private folder for one cluster's keys, scripts and logs, removed afterwards."""
-    try:
-        folder = Path(tempfile.mkdtemp(prefix="elpgv-cluster-", dir=private_folder(parent)))
-    except OSError as error:
-        raise RunError(f"can't write the cluster's keys in {parent}: {error.strerror}") from error
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 @contextmanager
 def serve(folder: Path, options: Mapping[str, Any], dashboard_port: int | None = None) -> Iterator[Client]:
     """Start a scheduler in this process with new keys, which go to `folder`, and yield its client."""
     security = Security.temporary()
-    for name, content in ((CERTIFICATE, security.tls_ca_file), (KEY, security.tls_worker_key)):
-        with atomic(folder / name) as draft:
-            draft.write_text(content)
     options = {**options, "protocol": "tls", "security": security, "dashboard": dashboard_port is not None}
     options["dashboard_address"] = None if dashboard_port is None else f"127.0.0.1:{dashboard_port}"
     options["local_directory"] = str(folder)
     scheduler = {"cls": QuietScheduler if dashboard_port is None else Scheduler, "options": options}
-    with ExitStack() as stack:
+    with in_use(folder), ExitStack() as stack:
+        for name, content in ((CERTIFICATE, security.tls_ca_file), (KEY, security.tls_worker_key)):
+            with atomic(folder / name) as draft:
+                draft.write_text(content)
         stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         try:
             # A lost worker is routine here; what can't be recovered from is raised by the runner.

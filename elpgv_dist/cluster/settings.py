@@ -18,9 +18,9 @@ import yaml
 from dask.utils import parse_timedelta
 from distributed import Scheduler
 
+from elpgv_dist.cluster.folders import shared_parent
 from elpgv_dist.cluster.machine import parse_memory, require_room
 from elpgv_dist.cluster.queues import QUEUES, BatchQueue, Job
-from elpgv_dist.cluster.servers import shared_parent
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike
 
