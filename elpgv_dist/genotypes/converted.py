@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -22,8 +23,9 @@ from elpgv_dist.genotypes.strays import NOT_MARKERS, warn_of
 from elpgv_dist.genotypes.views import at_ploidy, subset
 
 # Part of each converted folder's name, so that a folder of another version is never read.
-VERSION = 2
+VERSION = 3
 CALLS = "calls.bin"
+_CHECKSUMS = "checksums.txt"
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Converted:
     description: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        """Write the index and the labels beside the spool."""
+        """Write the index and the labels beside the spool, and the checksums of all."""
         np.savez(folder / "index.npz", **asdict(self.spool))
         self.variants.to_feather(folder / "variants.arrow", compression="uncompressed")
         labels = {
@@ -59,6 +61,23 @@ class Converted:
             "description": self.description,
         }
         (folder / "labels.json").write_text(json.dumps(labels))
+        (folder / _CHECKSUMS).write_bytes(_checksums(folder))
+
+
+def _checksums(folder: Path) -> bytes:
+    lines = []
+    for name in (CALLS, "index.npz", "variants.arrow", "labels.json"):
+        with (folder / name).open("rb") as file:
+            lines.append(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}\n")
+    return "".join(lines).encode()
+
+
+def is_intact(folder: Path) -> bool:
+    """Whether a folder is there, and holds just what `Converted.save` wrote."""
+    try:
+        return (folder / _CHECKSUMS).read_bytes() == _checksums(folder)
+    except OSError:
+        return False
 
 
 def open_converted(folder: Path) -> Source:

@@ -13,7 +13,7 @@ from typing import Any
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import atomic, file_fingerprint, fingerprint
-from elpgv_dist.genotypes.converted import VERSION, Converted, open_converted
+from elpgv_dist.genotypes.converted import VERSION, Converted, is_intact, open_converted
 from elpgv_dist.genotypes.formats.bed import open_bed
 from elpgv_dist.genotypes.formats.oxford import convert_bgen
 from elpgv_dist.genotypes.formats.pgen import open_pgen
@@ -21,7 +21,7 @@ from elpgv_dist.genotypes.formats.vcf import convert_vcf
 from elpgv_dist.genotypes.formats.vcf_zarr import open_dataset, open_store
 from elpgv_dist.genotypes.reading import came_from, derive, find_companion, uncompressed
 from elpgv_dist.genotypes.source import Source
-from elpgv_dist.genotypes.text.numbers import CENTRED, Hints
+from elpgv_dist.genotypes.text.numbers import CENTRED, USUAL_CALLS, Hints
 from elpgv_dist.genotypes.text.tables import convert_text
 from elpgv_dist.genotypes.views import at_ploidy, concatenate
 
@@ -53,7 +53,7 @@ def open_source(
     """Open genotypes in any supported form.
 
     Stores, bed and pgen files are read in place. Other files are converted into `work_dir`, one task a file,
-    and are not converted again until they change.
+    and are not converted again until they change or the conversion is damaged.
 
     Parameters
     ----------
@@ -64,8 +64,8 @@ def open_source(
     runner
         Runs the conversions.
     missing
-        Further codes for a missing call in text files. In a numeric table 0 and 1 are always calls. So are -1 and 2
-        where they behave as calls, unless the code is written as "call=2".
+        Further codes for a missing call in text files. A code that is one of the calls of a numeric table is an
+        error, unless it is written as "call=2", or "call=none" says that it is for the phenotypes alone.
     like
         The `description` of the genotypes that a model was trained on. The new ones are then read with that coding
         and ploidy, which a few samples may not show.
@@ -75,7 +75,8 @@ def open_source(
     if hasattr(genotypes, "block"):
         return genotypes
     paths = _paths(genotypes)
-    hints = Hints.of([missing] if isinstance(missing, str) else missing, like)
+    missing = [missing] if isinstance(missing, str) else missing
+    hints = Hints.of(missing, like)
     sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     tables = [source for source in sources if source.description["format"] == "numeric table"]
     if like is None and len(set(map(_coding_rank, tables))) > 1:
@@ -84,20 +85,25 @@ def open_source(
         hints = replace(hints, ploidy=widest.ploidy, centred=widest.description["coding"] == CENTRED)
         sources = _open_files(paths, Path(work_dir).absolute(), runner, hints)
     source = _described(sources, [str(path) for path in paths], like)
-    if _from_numbers(source) and (like is None or hints.certain):
-        _check_kept_codes(source, hints)
+    if _from_numbers(source):
+        _check_kept_codes(source, Hints.of(missing, None))
     return source
 
 
 def _check_kept_codes(source: Source, hints: Hints) -> None:
-    """Speak up where a code for a missing value is one of the calls of a numeric table, or of its store."""
-    calls, codes = source.description["coding"].split("/"), source.description.get("missing_codes", ())
-    for code in sorted({"-1", "0", "1", "2"}.intersection(hints.missing, calls).difference(codes)):
+    """Stop where a code for a missing value is one of the calls of a numeric table, or of its store."""
+    description = source.description
+    lowest = -(description["coding"] == CENTRED)
+    calls = {str(lowest + count) for count in range(source.ploidy + 1)}
+    for code in sorted(calls.intersection(hints.missing, USUAL_CALLS).difference(description.get("missing_codes", ()))):
         remedy = "write NA for it" if code in ("0", "1") else f"give --missing call={code}"
-        if "converted_from" in source.description and code in hints.certain:
-            store = source.description["files"][0]
-            raise InputError(f"{store} was converted with {code} as a call; convert its table again, and {remedy}")
-        logger.warning("In the genotypes, %s is read as a call. If it marks a missing one, %s.", code, remedy)
+        if "converted_from" in description:
+            remedy = f"convert its table again, and {remedy}"
+        other = "" if code in hints.certain else ". If the code is for the phenotypes alone, add --missing call=none"
+        raise InputError(
+            f"{description['files'][0]} has {code} as a call, though --missing names it. "
+            f"If it marks a missing call, {remedy}{other}"
+        )
 
 
 def _coding_rank(table: Source) -> tuple[bool, int, bool]:
@@ -152,7 +158,7 @@ def _open_files(paths: Sequence[Path], work_dir: Path, runner: Runner, hints: Hi
             opened[path] = _IN_PLACE[path.suffix.lower()](path)
         else:
             folders[path] = work_dir / f"converted-{_key(path, hints)}"
-    new = [path for path, folder in folders.items() if not folder.is_dir()]
+    new = [path for path, folder in folders.items() if not is_intact(folder)]
     if new:
         tasks = [partial(_convert, path, folders[path], hints) for path in new]
         for _ in runner.run("Reading genotypes", tasks, [path.stat().st_size + 1 for path in new]):

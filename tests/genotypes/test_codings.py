@@ -37,9 +37,10 @@ def test_minus_one_beside_two(write, read, calls, kind):
     assert_array_equal(calls(trained).T, counts)
     one = write("one.csv", table(counts - 1, 2)[:1].to_csv())
     assert_array_equal(calls(read(one, like=trained.description)).T, counts[:1])
-    for missing in ([], ["-1"], ["2"]):  # the option may be meant for the phenotypes
+    for missing in ([], ["-1"], ["2", "call=none"]):  # the option may be meant for the phenotypes
         assert_array_equal(calls(read(write("plain.csv", table(counts, -1).to_csv()), missing=missing)).T, counts)
-    assert_array_equal(calls(read(write("na.csv", table(counts - 1).to_csv()), missing=["-1"])).T, counts)
+    no_code = write("na.csv", table(counts - 1).to_csv())
+    assert_array_equal(calls(read(no_code, missing=["-1", "call=none"])).T, counts)
 
 
 def test_a_new_sample_with_two_for_missing_is_refused_after_centred_training(write, read):
@@ -127,11 +128,21 @@ def test_a_code_for_the_calls_is_obeyed_in_a_backcross(write, read, calls, shift
     assert_array_equal(calls(read(path, like=trained.description)).T, expected)
 
 
-def test_a_code_that_may_be_for_the_phenotypes_removes_no_call_unseen(write, read, calls, caplog):
+def test_a_code_that_may_be_for_the_phenotypes_removes_no_call_unseen(write, read, calls):
     values = table(np.minimum(population("f2"), 1), -1)
     path = write("backcross.csv", values.to_csv())
     with pytest.raises(InputError, match=r"--missing call=-1.*--missing call=none"):
         read(path, missing=["-1"])
     assert_array_equal(calls(read(path, missing=["-1", "call=none"])).T, values + 1)
-    read(write("plain.csv", table(population("minor")).to_csv()), missing=["2"])
-    assert "2 is read as a call. If it marks a missing one, give --missing call=2" in caplog.text
+
+
+@pytest.mark.parametrize(("code", "shift"), [("2", 0), ("2.0", 0), ("1", 0), ("0", 0), ("-1", -1)])
+@pytest.mark.parametrize("last", [1, 0.5])
+def test_a_code_that_stays_a_call_stops_the_run(write, read, calls, code, shift, last):
+    counts = population("minor")
+    counts[-1, -1] = last
+    path = write("in.csv", table(counts + shift).to_csv())
+    for like in (None, read(path).description):
+        with pytest.raises(InputError, match=r"in\.csv has -?\d as a call.*phenotypes alone, add --missing call=none"):
+            read(path, missing=[code, "none"], like=like)
+        assert_array_equal(calls(read(path, missing=[code, "call=none"], like=like)).T, counts)

@@ -112,7 +112,9 @@ def test_a_positive_missing_code_is_never_taken_for_a_count(write, read, calls, 
     path = write("in.csv", pd.DataFrame(counts).add_prefix("snp").to_csv())
     with pytest.raises(InputError, match=f"--missing call={code}"):
         read(path)
-    assert_array_equal(calls(read(path, missing=[str(code), "0"])).T, np.where(counts == code, NAN, counts))
+    assert_array_equal(
+        calls(read(path, missing=[str(code), "0", "call=none"])).T, np.where(counts == code, NAN, counts)
+    )
 
 
 def test_triploid_counts_are_read(write, read):

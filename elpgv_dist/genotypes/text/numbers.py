@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells
 
 CENTRED = "-1/0/1"
+USUAL_CALLS = ("-1", "0", "1", "2")
 _MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NAN", "NULL", "NONE", ".", "?", "??", "-", "--", "---", "./.", ".|."}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HIGHEST_PLOIDY = 12
@@ -50,11 +51,24 @@ class Hints:
     def of(cls, missing: Sequence[str], like: Mapping[str, Any] | None) -> Hints:
         """Hints from the user's missing codes and a training source's description."""
         like = like or {}
-        given = sorted({str(code).strip().upper() for code in (*missing, *like.get("missing_codes", ()))})
+        own = {_spelling(code) for code in missing}
+        if _FOR_CALLS + "NONE" in own:
+            own -= set(USUAL_CALLS)
+        given = sorted(own.union(map(_spelling, like.get("missing_codes", ()))))
         codes = tuple(code.removeprefix(_FOR_CALLS) for code in given)
         certain = tuple(code for code, text in zip(codes, given, strict=True) if code != text)
         markers, others = (tuple(like.get(key, ())) for key in ("marker_examples", NOT_MARKERS))
         return cls(codes, like.get("ploidy"), like.get("coding") == CENTRED, markers, others, certain)
+
+    @property
+    def all_calls(self) -> bool:
+        """Whether the user said, with call=none, that the numbers are calls just as they stand."""
+        return "NONE" in self.certain
+
+
+def _spelling(code: object) -> str:
+    """A code in capitals, and 2 for 2.0."""
+    return re.sub(r"^((?:CALL=)?-?[012])[.,]0+$", r"\1", str(code).strip().upper())
 
 
 def is_missing(text: str, codes: Sequence[str] = ()) -> bool:
@@ -158,7 +172,7 @@ class Numbers:
     @property
     def _vouched(self) -> bool:
         """Whether the user said what the doubtful numbers are: calls, or -1 for a missing one."""
-        return "NONE" in self._hints.missing or -1 in self._certain | (self._declared & self._integers)
+        return self._hints.all_calls or -1 in self._certain | (self._declared & self._integers)
 
     def _two_is_missing(self, path: Path, example: NDArray[Any]) -> bool:
         """Whether 2, the highest value, was declared missing and behaves so. Stop if it behaves so undeclared."""
@@ -208,7 +222,7 @@ class Numbers:
             return False
         if self._hints.centred:
             return True
-        if -1 not in self._declared & self._integers or "NONE" in self._hints.missing:
+        if -1 not in self._declared & self._integers or self._hints.all_calls:
             return any(-1 <= value < 0 for value in seen)
         if self._hints.ploidy is None and behaviour.minus_one_is_call(example):
             return True
