@@ -17,3 +17,9 @@ SIMULATED_VALUES = 1_000_000_000
 
 HELD_OUT_SETS = 200_000_000
 """Cross-validation's splits times its samples. Each split lists the samples on either side."""
+
+LINE_CELLS = 10_000_000
+"""The cells in one line of a genotype file. Whole-genome sequence at this density is kept in binary formats."""
+
+TEXT_EXPANSION = 500
+"""How many times its size a compressed genotype file may grow, beyond `LINE_BYTES`. Real ones grow 5 to 100 times."""

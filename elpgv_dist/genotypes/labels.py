@@ -71,7 +71,7 @@ def sample_labels(
     repeated = pd.unique(names[pd.Index(names).duplicated()])
     if len(repeated):
         raise InputError(
-            f"{origin} has duplicate sample IDs ({len(repeated)} in all): {', '.join(repeated[:5])}. "
+            f"{origin} has duplicate sample IDs ({len(repeated)} in all): {', '.join(repeated[:5])[:200]}. "
             "Rename or remove the repeats, so that each ID has one genotype"
         )
     return names, groups

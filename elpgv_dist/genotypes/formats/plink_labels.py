@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.labels import as_text, sample_labels, variant_table
 from elpgv_dist.genotypes.text.lines import numbered_lines
 
@@ -41,7 +41,7 @@ def read_columns(path: Path, unnamed: dict[int, Sequence[str]], wanted: Sequence
         if len(fields) < width or (exact and len(fields) != exact):
             raise InputError(
                 f"{path}, line {number}: {len(line.split())} fields, where {max(exact or 0, width)} are expected "
-                f"({' '.join(names)}). The file is cut short, or an ID holds a space"
+                f"({' '.join(names)[:80]}). The file is cut short, or an ID holds a space"
             )
         for append, place in appends:
             append(fields[place])
@@ -85,6 +85,8 @@ def positions(path: Path, values: Sequence[str]) -> NDArray[np.int64]:
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     wrong = ~(numbers.abs() < 2**62) & ~text.str.upper().isin(["", ".", "-", "?", "NA", "N/A", "#N/A", "NAN", "NULL"])
     if wrong.any():
-        raise InputError(f"{path}: '{text[wrong].iloc[0]}' is not a position; write it as a whole number, or as NA")
+        raise InputError(
+            f"{path}: {quoted(text[wrong].iloc[0])} is not a position; write it as a whole number, or as NA"
+        )
     numbers = numbers.fillna(0)
     return (numbers if (numbers % 1 == 0).all() else numbers * 0).to_numpy(np.int64)

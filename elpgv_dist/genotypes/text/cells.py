@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.spool import BATCH_CELLS
 from elpgv_dist.genotypes.text.layout import Layout, split
 from elpgv_dist.genotypes.text.lines import numbered_lines
@@ -37,11 +37,11 @@ class Cells:
     def fault(self, code: int, problem: str) -> InputError:
         """An error that points to the first cell with a certain text."""
         row, column = np.argwhere(self.codes == code)[0]
-        place = f"column {self.layout.names[column]}" if self.layout.names else f"field {self.layout.lead + column + 1}"
-        text = self.texts[code][:40]
+        names, text = self.layout.names, quoted(self.texts[code], 40)
+        place = f"column {names[column][:40]}" if names else f"field {self.layout.lead + column + 1}"
         return InputError(
-            f"{self.path}, line {self.lines[row]}, {place}: '{text}' {problem}. "
-            f"Correct it or, if it stands for a missing call, give --missing '{text}'"
+            f"{self.path}, line {self.lines[row]}, {place}: {text} {problem}. "
+            f"Correct it or, if it stands for a missing call, give --missing {text}"
         )
 
 
@@ -49,7 +49,7 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
     """Yield the rows below the header, in bounded memory."""
     lead = _lead_pattern(layout)
     size = min(8192, max(1, BATCH_CELLS // max(layout.width, 1)))
-    lines, labels, calls = [], [], []
+    lines, labels, calls, held = [], [], [], 0
     for number, line in numbered_lines(path, progress=True):
         if number < layout.first_line or (line.startswith("# ") and not lead.match(line)):
             continue
@@ -64,9 +64,10 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         lines.append(number)
         labels.append(row)
         calls.append(line[match.end() :])
-        if len(lines) == size:
+        held += len(line)
+        if len(lines) == size or held > 8 * BATCH_CELLS:
             yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))
-            lines, labels, calls = [], [], []
+            lines, labels, calls, held = [], [], [], 0
     if lines:
         yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))
 

@@ -60,7 +60,10 @@ def split(line: str, separator: str) -> list[str]:
         line = line.strip().replace("\t", " ")
     if '"' not in line:
         return line.split() if separator == " " else [text.strip() for text in line.split(separator)]
-    return [text.strip() for text in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    try:
+        return [text.strip() for text in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error:  # a quote that is never closed, or a huge cell
+        return line.split(separator)
 
 
 def find_layout(path: Path, missing: Sequence[str]) -> Layout:

@@ -8,25 +8,38 @@ import io
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from elpgv_dist import limits
 from elpgv_dist.cluster.progress import report
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import damage_reported
+from elpgv_dist.genotypes.reading import damage_reported, uncompressed
 
 _UNPACK: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLANK = ' \t\n,;|"-\x1a\xa0'
+# Added to a line's length, since even an empty line takes as long to handle as so many characters do.
+_LINE_COST = 64
 
 
 def numbered_lines(path: Path, *, progress: bool = False) -> Iterator[tuple[int, str]]:
     """Yield each line that holds more than separators and dashes, with its number and without its line end."""
     size = max(path.stat().st_size, 1)
+    expanded, allowed = 0, limits.LINE_BYTES
     with damage_reported(path, "text", OSError, EOFError, zlib.error, lzma.LZMAError), path.open("rb") as raw:
         unpack = _UNPACK.get(path.suffix.lower())
         try:
             with io.TextIOWrapper(unpack(raw) if unpack else raw, encoding="utf-8-sig") as text:
-                for number, line in enumerate(text, 1):
+                for number, line in enumerate(iter(partial(text.readline, limits.LINE_BYTES + 1), ""), 1):
+                    if len(line) > limits.LINE_CELLS:
+                        _check_long_line(path, number, line)
+                    expanded += len(line) + _LINE_COST
+                    if expanded > allowed and expanded > (allowed := _allowed_size(raw.tell())):
+                        raise InputError(
+                            f"{path} expands to over {limits.TEXT_EXPANSION} times its size by line {number:,}, as "
+                            "blank or repeated lines do and genotypes don't. If it is sound, decompress it first"
+                        )
                     if progress and number % 64 == 0:
                         report(raw.tell() / size)
                     if line.lstrip(_BLANK):
@@ -36,3 +49,17 @@ def numbered_lines(path: Path, *, progress: bool = False) -> Iterator[tuple[int,
                 f"{path} is not UTF-8 text. Save a table with the UTF-8 encoding ('CSV UTF-8' in a spreadsheet); "
                 "give a binary file its usual suffix, such as .bed, .pgen, .bcf, .bgen or .gz"
             ) from None
+
+
+def _allowed_size(bytes_read: int) -> int:
+    return limits.LINE_BYTES + limits.TEXT_EXPANSION * bytes_read
+
+
+def _check_long_line(path: Path, number: int, line: str) -> None:
+    remedy = "Check that it is the right file and has line ends; give so many genotypes as .bed, .pgen or .bcf"
+    if len(line) > limits.LINE_BYTES:
+        raise InputError(f"{path}, line {number} is longer than the limit of {limits.LINE_BYTES:,} bytes. {remedy}")
+    # In a VCF file, the other separators are parts of a cell.
+    separators = ["\t"] if uncompressed(path).suffix.lower() == ".vcf" else ["\t ", ",", ";", "|"]
+    if max(sum(map(line.count, characters)) for characters in separators) >= limits.LINE_CELLS:
+        raise InputError(f"{path}, line {number} has more than the limit of {limits.LINE_CELLS:,} cells. {remedy}")
