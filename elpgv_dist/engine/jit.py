@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,9 +13,11 @@ from typing import Any, cast
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.extending import _Intrinsic
+from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
-from elpgv_dist.files import fingerprint
+from elpgv_dist.errors import RunError
+from elpgv_dist.files import fingerprint, own_folder, read_cache, write_cache
 
 _njit: Any = functools.partial(cast("Any", numba.njit), error_model="numpy", no_cfunc_wrapper=True)
 
@@ -28,6 +31,14 @@ def _source_digest(module: str) -> str:
     return fingerprint(Path(names["__file__"]).read_bytes(), [_source_digest(name) for name in ours])
 
 
+@functools.cache
+def _cache_folder(chosen: str) -> Path:
+    """Cached kernels are pickles, so they stay out of any folder of numba's choice that others can write to."""
+    if folder := own_folder(chosen) or own_folder(Path.home() / ".cache" / "elpgv_dist"):
+        return folder
+    raise PermissionError(chosen)
+
+
 class _FilesByContent(IndexDataCacheFile):
     """Names each file after its signature, processor and source.
 
@@ -39,19 +50,20 @@ class _FilesByContent(IndexDataCacheFile):
         super().__init__(folder, base, None)
         self._base, self._source = base, _source_digest(module)  # now, before the file can change under us
 
-    def _name(self, key: tuple[Any, ...]) -> str:
+    def _path(self, key: tuple[Any, ...]) -> Path:
         signature, processor, _ = key
-        return f"{self._base}.{fingerprint(signature, processor, numba.__version__, self._source)}.nbc"
+        name = f"{self._base}.{fingerprint(signature, processor, numba.__version__, self._source)}.nbc"
+        return _cache_folder(self._cache_path) / name
 
     def load(self, key: tuple[Any, ...]) -> Any:
-        try:
-            return self._load_data(self._name(key))
-        except OSError:
-            return None
+        with contextlib.suppress(OSError, RunError), read_cache(self._path(key)) as file:
+            return pickle.load(file)
+        return None
 
     def save(self, key: tuple[Any, ...], data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full or read-only cache costs time only
-            self._save_data(self._name(key), data)
+        # A full or read-only cache costs time only.
+        with contextlib.suppress(OSError), write_cache(self._path(key)) as file:
+            file.write(dumps(data))
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:

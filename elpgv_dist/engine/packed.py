@@ -98,7 +98,7 @@ class Packed:
         height = stored_rows(min(self.span, self.n_markers - number * self.span), self.dosages)
         file.seek((tile * self.tile * height + first * out.shape[1]) * out.itemsize)
         if file.readinto(out.data) != out.nbytes:
-            raise RunError(f"{file.name} has been cut short; delete {self.folder} and run again")
+            raise RunError(f"{file.name} has been cut short; run the same command to rebuild it")
 
     def _read(self, lines: Rows, rows: Rows | None) -> NDArray[Any]:
         """Some sorted lines of the stored array (groups or dosage markers), for some samples."""

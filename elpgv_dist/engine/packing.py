@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import json
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,14 +18,14 @@ from elpgv_dist.engine import codes
 from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_bytes, stored_rows
 from elpgv_dist.engine.packed import Packed, Rows
 from elpgv_dist.engine.patterns import GROUP, MISSING
-from elpgv_dist.files import atomic, fingerprint, private_folder
+from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.files import fingerprint, is_intact, private_folder, write_cache
 from elpgv_dist.genotypes.reading import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
     from elpgv_dist.genotypes.source import Source
 
-FORMAT = 1
 LARGEST_TILE = 2048  # 32 lanes of residuals for so many samples stay in a core's cache
 _SPAN = 2048
 _READ_BYTES = 1 << 25
@@ -69,26 +68,27 @@ def _tiles(strips: Iterator[NDArray[Any]], tile: int) -> Iterator[NDArray[Any]]:
 
 
 def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict[str, NDArray[Any]]:
-    """Pack one file, unless an interrupted run did, and return its statistics."""
-    record = packed.file(number).with_suffix(".npz")
-    if not record.exists():
-        n_markers = min(packed.span, packed.n_markers - number * packed.span)
-        kind: Callable[..., Block] = Dosages if packed.dosages else HardCalls
-        counts, moments = np.zeros((n_markers, 4), np.int64), np.zeros((n_markers, 2))
-        missing, digest = [], hashlib.sha256()
-        with atomic(packed.file(number)) as draft, draft.open("wb") as file:
-            for tile in _tiles((_strip(readers, n_markers, packed.dosages) for readers in strips), packed.tile):
-                file.write(tile.data)
-                digest.update(tile.data)
-                complete = ~np.isnan(tile.sum(axis=1)) if packed.dosages else np.zeros(n_markers, bool)
-                block = kind(tile, np.zeros(n_markers), complete)
-                counts += block.counts()
-                moments += block.moments()
-                missing.append(block.missing_by_sample())
-        with atomic(record) as draft, draft.open("wb") as file:
-            np.savez(file, counts=counts, moments=moments, missing=np.concatenate(missing), digest=digest.hexdigest())
-    with np.load(record) as saved:
-        return dict(saved)
+    """Pack one file, unless an earlier run left it whole, and return its statistics."""
+    record = packed.file(number).with_suffix(".statistics")
+    if is_intact(record) and is_intact(packed.file(number)):
+        return dict(load_checkpoint(record))
+    n_markers = min(packed.span, packed.n_markers - number * packed.span)
+    kind: Callable[..., Block] = Dosages if packed.dosages else HardCalls
+    counts, moments = np.zeros((n_markers, 4), np.int64), np.zeros((n_markers, 2))
+    missing, digest = [], hashlib.sha256()
+    with write_cache(packed.file(number)) as file:
+        for tile in _tiles((_strip(readers, n_markers, packed.dosages) for readers in strips), packed.tile):
+            file.write(tile.data)
+            digest.update(tile.data)
+            complete = ~np.isnan(tile.sum(axis=1)) if packed.dosages else np.zeros(n_markers, bool)
+            block = kind(tile, np.zeros(n_markers), complete)
+            counts += block.counts()
+            moments += block.moments()
+            missing.append(block.missing_by_sample())
+    statistics: dict[str, NDArray[Any]] = {"counts": counts, "moments": moments, "missing": np.concatenate(missing)}
+    statistics["digest"] = np.array(digest.hexdigest())
+    save_checkpoint(record, statistics)
+    return statistics
 
 
 def _geometry(n_samples: int, chunks: tuple[int, int], dosages: bool) -> tuple[int, int, int]:
@@ -118,9 +118,8 @@ def _save_statistics(packed: Packed, parts: list[dict[str, NDArray[Any]]], means
 
 
 def _write(source: Source | _Selection, shape: tuple[int, int], folder: Path, runner: Runner, means: Any) -> Packed:
-    header = private_folder(folder) / f"packed-v{FORMAT}.json"
-    if header.exists():
-        return Packed(folder.resolve(), **json.loads(header.read_text()))
+    """Every call checks each file, and writes the statistics of the whole anew."""
+    private_folder(folder)
     n_markers, n_samples = shape
     span, down, across = _geometry(n_samples, source.chunks, source.dosages)
     tile = tile_samples(n_samples)
@@ -136,16 +135,13 @@ def _write(source: Source | _Selection, shape: tuple[int, int], folder: Path, ru
         parts[number] = part
     np.save(folder / "sample_missing.npy", missing)
     digest = _save_statistics(packed, [parts[number] for number in sorted(parts)], means)
-    packed = dataclasses.replace(packed, digest=digest)
-    with atomic(header) as draft:
-        draft.write_text(json.dumps({key: value for key, value in vars(packed).items() if key != "folder"}))
-    return packed
+    return dataclasses.replace(packed, digest=digest)
 
 
 def pack(source: Source, folder: Path, runner: Runner) -> Packed:
     """Pack genotypes into a folder that is theirs alone, centred on their means.
 
-    What an earlier call left in the folder is used again, so its name must follow the source's content.
+    What an earlier call left whole in the folder is used again, so its name must follow the source's content.
     """
     return _write(source, (len(source.variants), len(source.samples)), folder, runner, None)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from elpgv_dist.cluster.progress import report_checkpoint
-from elpgv_dist.files import atomic, fingerprint
+from elpgv_dist.files import fingerprint, is_intact, read_cache, write_cache
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
@@ -19,14 +19,14 @@ T = TypeVar("T")
 
 def save_checkpoint(path: Path, value: object) -> None:
     """Write a value whole, for the owner alone. In a task this counts as progress, which earns it more attempts."""
-    with atomic(path) as draft, draft.open("wb") as file:
+    with write_cache(path) as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
     report_checkpoint()
 
 
 def load_checkpoint(path: Path) -> Any:
-    """Read what `save_checkpoint` wrote in this user's private work folder."""
-    with path.open("rb") as file:
+    """Read what `save_checkpoint` wrote. Whoever could make it again asks `is_intact` first."""
+    with read_cache(path) as file:
         return pickle.load(file)
 
 
@@ -42,13 +42,31 @@ class Workspace:
         """The file for one checkpoint."""
         return self.folder / "checkpoints" / f"{fingerprint(*key)}.pickle"
 
-    def run(self, label: str, tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None) -> list[T]:
-        """Return the tasks' results in order, running only those that no earlier attempt finished.
+    def _checkpoints(self, label: str, n_tasks: int) -> list[Path]:
+        return [self.checkpoint(label, n_tasks, position) for position in range(n_tasks)]
 
-        A label is used once in a run, and its tasks come in the same order on every attempt.
+    def finished(self, label: str, n_tasks: int) -> bool:
+        """Whether `run` has all the results of these tasks."""
+        return all(map(is_intact, self._checkpoints(label, n_tasks)))
+
+    def run(
+        self,
+        label: str,
+        tasks: Sequence[Callable[[], T]],
+        costs: Sequence[float] | None = None,
+        files: Sequence[Path] = (),
+    ) -> list[T]:
+        """Return the tasks' results in order, running only those that no earlier attempt left whole.
+
+        A label is used once in a run, and its tasks come in the same order on every attempt. Where each task saves
+        a checkpoint of its own, for later tasks to read, `files` names them.
         """
-        paths = [self.checkpoint(label, len(tasks), position) for position in range(len(tasks))]
-        results = {position: load_checkpoint(path) for position, path in enumerate(paths) if path.exists()}
+        paths = self._checkpoints(label, len(tasks))
+        results = {
+            position: load_checkpoint(path)
+            for position, path in enumerate(paths)
+            if is_intact(path) and (not files or is_intact(files[position]))
+        }
         if left := [position for position in range(len(tasks)) if position not in results]:
             costs_left = None if costs is None else [costs[position] for position in left]
             for done, result in self.runner.run(label, [tasks[position] for position in left], costs_left):
@@ -59,7 +77,7 @@ class Workspace:
     def remember(self, label: str, call: Callable[[], T]) -> T:
         """Make one call on the driver, unless an earlier attempt did."""
         path = self.checkpoint(label)
-        if path.exists():
+        if is_intact(path):
             return load_checkpoint(path)
         result = call()
         save_checkpoint(path, result)

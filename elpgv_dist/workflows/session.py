@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import errno
-import json
 import logging
+import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, TypedDict
 from elpgv_dist import __version__
 from elpgv_dist.cluster import check_visible, open_runner
 from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.files import PathLike, atomic, fingerprint, locked, private_folder, remove
+from elpgv_dist.files import PathLike, fingerprint, is_intact, locked, own_folder, private_folder, remove, sync
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 WORK_FOLDER = ".work"
-_OURS = ".elpgv"
+# What a run puts in its work folder: locks and drafts, and folders named by a fingerprint or for a user.
+_OURS = re.compile(r"\..*|[a-z]+-[0-9a-f]{16,}|private-\d+")
 
 
 class ResourceOptions(TypedDict, total=False):
@@ -78,19 +80,21 @@ class Session:
         only if those tasks no longer fit. `needs` gives the bytes that a task takes when planned for some memory;
         without it, that memory itself is held against any limit that the user set.
         """
-        from elpgv_dist.engine.workspace import Workspace
+        from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
 
         folder = self.work_dir / f"run-{fingerprint(key, __version__)}"
-        record = folder / "memory.json"
+        record = folder / "memory"
         if needs is None and any((self.resources.memory, self.resources.cluster, self.resources.scheduler)):
             needs = int
-        if needs and record.exists() and needs(json.loads(record.read_text())) > self.runner.most_memory:
+        memory = load_checkpoint(record) if is_intact(record) else None
+        if memory is not None and needs and needs(memory) > self.runner.most_memory:
             logger.info("The interrupted run was planned for more memory than there is now, so it starts afresh.")
-            remove(folder)
-        if not record.exists():
-            with atomic(record) as draft:
-                draft.write_text(json.dumps(int(self.runner.memory)))
-        return Workspace(self.runner, folder, json.loads(record.read_text()))
+            memory = None
+        if memory is None:
+            remove(folder)  # checkpoints mean nothing without the plan that they followed
+            save_checkpoint(record, memory := int(self.runner.memory))
+            sync(record)
+        return Workspace(self.runner, folder, memory)
 
     def packed(self, source: Source) -> Packed:
         """Pack genotypes, or find them already packed in the work folder."""
@@ -113,9 +117,15 @@ def open_session(resources: Resources, out: Path | None = None) -> Iterator[Sess
 
     Unless `resources` names one, the work folder is `out/.work`, a hidden folder beside `out` if that is a Zarr
     store, or a temporary folder if there is no `out`. The first two outlast a failure, so that the run can resume.
+    Checkpoints are pickles, so in a folder that others can write to, the work goes in a private one inside it.
     """
     with full_disk_explained(), ExitStack() as stack:
-        work_dir = stack.enter_context(_work_folder(resources.work_dir, out))
+        wanted = stack.enter_context(_work_folder(resources.work_dir, out))
+        if (work_dir := own_folder(wanted)) is None:
+            logger.warning(
+                "%s can't be kept private, so this run works in a temporary folder and can't resume.", wanted
+            )
+            work_dir = stack.enter_context(_work_folder(None, None))
         stack.enter_context(locked(work_dir))
         cleanup = stack.enter_context(ExitStack())
         placement = {name: value for name, value in vars(resources).items() if name != "work_dir"}
@@ -155,25 +165,36 @@ def _work_folder(named: PathLike | None, out: Path | None) -> Iterator[Path]:
     else:
         out = out.resolve()
         beside = out.suffix == ".zarr" or out.is_file()
-        with _kept_until_success(out.with_name(f".{out.name}{WORK_FOLDER}") if beside else out / WORK_FOLDER) as folder:
+        folder = out.with_name(f".{out.name}{WORK_FOLDER}") if beside else out / WORK_FOLDER
+        if os.path.lexists(folder) and folder.lstat().st_uid != os.geteuid():
+            folder = folder.with_name(f"{folder.name}-{os.geteuid()}")
+        with _kept_until_success(folder):
             yield folder
 
 
 @contextmanager
-def _kept_until_success(folder: Path) -> Iterator[Path]:
+def _kept_until_success(folder: Path) -> Iterator[None]:
     """Bad input also removes the folder, unless it holds an earlier run's work."""
-    if folder.exists() and any(folder.iterdir()) and not (folder / _OURS).exists():
+    if folder.is_file() or not all(_OURS.fullmatch(path.name) for path in folder.glob("*")):
         raise InputError(f"{folder} holds files that elpgv did not write; move it, or name a --work-dir")
     created = [path for path in (folder.parent, folder) if not path.exists()]
     for path in created:
         private_folder(path)
-    (folder / _OURS).touch(mode=0o600)
     try:
-        yield folder
+        yield
     except InputError:
         if folder in created:
-            remove(folder)
+            _clear(folder)
         if folder.parent in created and not any(folder.parent.iterdir()):
             folder.parent.rmdir()
         raise
-    remove(folder)
+    _clear(folder)
+
+
+def _clear(folder: Path) -> None:
+    """Remove a work folder, but for anything that someone else put in it."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if _OURS.fullmatch(path.name):
+                remove(path)
+        folder.rmdir()

@@ -37,3 +37,16 @@ def test_kernels_run_where_nothing_can_be_written(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNELS)
     (tmp_path / "__pycache__").touch()  # a file in the folder's place stops even root
     assert together(tmp_path, ["f4"], XDG_CACHE_HOME=str(tmp_path / "__pycache__")) == ["True 0"]
+
+
+def test_a_damaged_kernel_is_compiled_again_and_a_shared_folder_is_not_trusted(tmp_path):
+    (tmp_path / "kernels.py").write_text(KERNELS)
+    kinds = ["f4", "i8"]
+    together(tmp_path, kinds)
+    empty, zeroed = (tmp_path / "__pycache__").glob("*.nbc")
+    empty.write_bytes(b"")
+    zeroed.write_bytes(zeroed.read_bytes()[:1000] + bytes(100) + zeroed.read_bytes()[1100:])
+    assert together(tmp_path, kinds) == ["True 0"] * 2
+    assert together(tmp_path, ["f4"]) == ["True 1"]
+    (tmp_path / "__pycache__").chmod(0o775)
+    assert [together(tmp_path, ["f4"]) for _ in range(2)] == [["True 0"], ["True 1"]]

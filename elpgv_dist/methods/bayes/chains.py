@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from elpgv_dist.engine.draws import Stream, keys_of
 from elpgv_dist.engine.vectors import Floats, aligned, lanes_of
 from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.files import is_intact
 from elpgv_dist.methods.bayes.averages import FEWEST_SWEEPS, Averages, Segment
 from elpgv_dist.methods.bayes.latent import RESIDUAL, update_latent
 from elpgv_dist.methods.bayes.priors import Priors
@@ -105,7 +106,7 @@ class Chains:
 
     def run(self, schedule: Schedule, checkpoint: Path, report: Callable[[float], None]) -> None:
         """Sweep until every chain has stopped, from the checkpoint if there is one, saving it now and then."""
-        if checkpoint.exists():
+        if is_intact(checkpoint):
             self._restore(checkpoint)
         due = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
         while len(self.details) < len(self._chains):

@@ -22,7 +22,8 @@ from elpgv_dist.engine.patterns import BUNDLE, Patterns, exchange, new_tables
 from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.vectors import Floats, Lanes, aligned, lanes_of
 from elpgv_dist.engine.workspace import Workspace
-from elpgv_dist.files import atomic
+from elpgv_dist.errors import RunError
+from elpgv_dist.files import is_intact, write_cache
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.bayes.mixture import Mixture, sample_block
 
@@ -104,7 +105,7 @@ def _write_gram(packed: Packed, markers: slice, shift: NDArray[Any], path: Path)
         block = packed.load(np.arange(rows.start, rows.stop), markers)
         block.shift(shift)
         gram += block.gram()
-    with atomic(path) as draft, draft.open("wb") as file:
+    with write_cache(path) as file:
         for start in range(0, len(gram), STRIP):
             file.write(gram[start : start + STRIP, :start].tobytes())
             file.write(gram[start : start + STRIP, start : start + STRIP].tobytes())
@@ -121,7 +122,7 @@ class Sharded:
         tasks: list[Callable[[], None]] = [
             partial(_write_gram, shards.packed, markers, shift[markers], path)
             for markers, path in self._blocks
-            if not path.exists()
+            if not is_intact(path)
         ]
         list(workspace.runner.run("Gram matrices of the marker blocks", tasks))
         self._buffer = np.empty(STRIP * shards.width, np.float32)
@@ -131,7 +132,8 @@ class Sharded:
             for start in range(0, size, STRIP):
                 height = min(STRIP, size - start)
                 strip = self._buffer[: height * (start + height)]
-                file.readinto(strip.data)
+                if file.readinto(strip.data) != strip.nbytes:
+                    raise RunError(f"{path} has been cut short; run the same command to rebuild it")
                 yield strip[: height * start].reshape(height, start), strip[height * start :].reshape(height, height)
 
     def sweep(self, residuals: Floats, state: Mixture, stream: Stream) -> None:

@@ -44,10 +44,23 @@ class _Kinship:
     def tiles(self) -> list[tuple[slice, slice]]:
         return lower_tiles(len(self.rows), tile_edge(len(self.rows)))
 
+    def write(self, workspace: Workspace, plan: DensePlan) -> None:
+        """Save the tiles, and the spectrum if the plan has a use for it."""
+        if self.stored is None:
+            numbers = range(len(self.tiles))
+            tasks = [partial(self.write_tile, number) for number in numbers]
+            workspace.run("Kinship", tasks, tile_costs(self.tiles), [self._tile_file(number) for number in numbers])
+        if plan.spectral:
+            decompose = partial(self.write_spectrum, plan.weight)
+            workspace.run("Decomposing the kinship", [decompose], files=[self.folder / "spectrum"])
+
+    def _tile_file(self, number: int) -> Path:
+        return self.folder / f"tile-{number}"
+
     def write_tile(self, number: int) -> None:
         band, other = self.tiles[number]
         tile = cross_product(self.setting.genotypes, self.rows[band], None if band == other else self.rows[other])
-        save_checkpoint(self.folder / f"tile-{number}", tile / np.float32(self.setting.scale))
+        save_checkpoint(self._tile_file(number), tile / np.float32(self.setting.scale))
 
     def load(self, rows: Rows) -> Array:
         if self.stored is not None:
@@ -57,7 +70,7 @@ class _Kinship:
         kinship, wanted = np.empty((len(rows), len(rows)), np.float32), np.isin(self.rows, rows)
         before = np.concatenate([[0], np.cumsum(wanted)])
         for number, (band, other) in enumerate(self.tiles):
-            tile = load_checkpoint(self.folder / f"tile-{number}")[wanted[band]].compress(wanted[other], axis=1)
+            tile = load_checkpoint(self._tile_file(number))[wanted[band]].compress(wanted[other], axis=1)
             down, across = (slice(before[part.start], before[part.stop]) for part in (band, other))
             kinship[down, across], kinship[across, down] = tile, tile.T
         return kinship
@@ -71,14 +84,11 @@ def fit_dense(
 ) -> dict[int, GblupEstimate]:
     """Fit the columns as planned, and return their estimates by position."""
     kinship = _Kinship(setting, plan.rows, stored)
-    if stored is None:
-        tiles = [partial(kinship.write_tile, number) for number in range(len(kinship.tiles))]
-        workspace.run("Kinship", tiles, tile_costs(kinship.tiles))
-    if plan.spectral:
-        workspace.run("Decomposing the kinship", [partial(kinship.write_spectrum, plan.weight)])
     tasks = [partial(_fit_by_cholesky, kinship, columns[k]) for k in plan.cholesky]
     tasks += [partial(_fit_on_spectrum, kinship, [columns[k] for k in batch]) for batch in plan.spectral]
     batches = [[k] for k in plan.cholesky] + plan.spectral
+    if not workspace.finished("GBLUP", len(tasks)):
+        kinship.write(workspace, plan)
     results = workspace.run("GBLUP", tasks, [plan.column_seconds[batch].sum() for batch in batches])
     remove(kinship.folder)
     return {k: own for batch, done in zip(batches, results, strict=True) for k, own in zip(batch, done, strict=True)}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.files import is_intact
 from elpgv_dist.methods.gblup import conjugate
 from elpgv_dist.methods.gblup.equations import Array, Rows
 from elpgv_dist.methods.gblup.reliability import LANES, Reliability
@@ -52,11 +53,13 @@ class Products:
     def _once(self, passes: int, call: Callable[[], Array]) -> Array:
         self._count += 1
         path = None if self._journal is None else self._journal / str(self._count)
-        if path is not None and path.exists():
+        if path is not None and is_intact(path):
             result = load_checkpoint(path)
         else:
             result = call()
             if path is not None:
+                # What followed a lost result rests on its rounding, so that goes too.
+                path.with_name(str(self._count + 1)).unlink(missing_ok=True)
                 save_checkpoint(path, result)
         self._advance(passes)
         return result

@@ -76,7 +76,8 @@ class Rkhs:
         kind = Exact if plan.exact else LowRank
         solver = kind(self.name, genotypes, rows, plan.landmarks, workspace.folder / self._folder_name)
         chosen = rows[evenly(len(rows), plan.landmarks)], evenly(genotypes.n_markers, plan.markers)
-        workspace.run(f"Landmarks for {self.name}", [partial(solver.write_landmarks, *chosen, self.bandwidths)])
+        task = partial(solver.write_landmarks, *chosen, self.bandwidths)
+        workspace.run(f"Landmarks for {self.name}", [task], files=[solver.folder / "landmarks"])
         return solver, plan
 
     def _fit(self, problem: Problem, columns: Sequence[Column]) -> list[Estimate]:

@@ -67,10 +67,13 @@ class Exact(Solver):
 
     def solve(self, workspace: Workspace, responses: Sequence[Adjusted]) -> list[Solution]:
         tasks = [partial(self._write_band, band) for band in self._bands]
-        workspace.run(f"Kernel for {self.name}", tasks, [float(band.stop) for band in self._bands])
+        files = [self._band_file(band) for band in self._bands]
+        workspace.run(f"Kernel for {self.name}", tasks, [float(band.stop) for band in self._bands], files)
         batches = self._sharing_batches(responses)
         if batches:
-            workspace.run(f"Decomposing the kernel for {self.name}", [self._write_spectrum])
+            workspace.run(
+                f"Decomposing the kernel for {self.name}", [self._write_spectrum], files=[self.folder / "spectrum"]
+            )
         alone = sorted(set(range(len(responses))).difference(*batches))
         fits = [partial(self._fit_alone, responses[k]) for k in alone]
         fits += [partial(self._fit_sharing, [responses[k] for k in batch]) for batch in batches]
@@ -131,11 +134,15 @@ class LowRank(Solver):
         return spans(len(self.rows), band_rows(self.n_landmarks))
 
     def solve(self, workspace: Workspace, responses: Sequence[Adjusted]) -> list[Solution]:
-        (rank,) = workspace.run(f"Decomposing the kernel for {self.name}", [self._write_whitening])
-        workspace.run(f"Kernel for {self.name}", [partial(self._write_band, band) for band in self._bands])
+        label = f"Decomposing the kernel for {self.name}"
+        (rank,) = workspace.run(label, [self._write_whitening], files=[self.folder / "whitening"])
+        tasks = [partial(self._write_band, band) for band in self._bands]
+        workspace.run(f"Kernel for {self.name}", tasks, files=[self._band_file(band) for band in self._bands])
         return workspace.run(f"Fitting {self.name}", [partial(self._fit, response, rank) for response in responses])
 
     def _write_whitening(self) -> int:
+        for band in self._bands:  # another processor may give eigenvectors of other signs than earlier bands had
+            self._band_file(band).unlink(missing_ok=True)
         values, vectors = decompose(self.landmarks().own_kernel())
         kept = values > _SMALLEST_EIGENVALUE
         save_checkpoint(self.folder / "whitening", vectors[:, kept] / np.sqrt(values[kept]))
