@@ -11,6 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.calls import PLACEHOLDERS
+
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 _SITE = ["position", "contig", "id", "ref"]
 # The strand agrees if no more than this share of the sites that can show it are on the other strand.
@@ -69,7 +72,8 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     Parameters
     ----------
     model_variants, new_variants
-        Tables with the columns `id`, `contig`, `position`, `ref` and `alt`.
+        Tables with the columns `id`, `contig`, `position`, `ref` and `alt`. A gVCF also has `block_end`, the last
+        position of each of its reference blocks.
 
     Examples
     --------
@@ -81,6 +85,10 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     """
     model, new = _prepared(model_variants), _prepared(new_variants)
     pairs = _candidates(model, new)
+    # A block names only its first base, which may also be the shorter allele of an indel.
+    if (is_block := new["block_end"].to_numpy() > 0).any():
+        is_indel = (model["ref"] + model["alt"]).str.len().to_numpy() > 2
+        pairs = pairs[~(is_indel[pairs["model"]] & is_block[pairs["new"]])].reset_index(drop=True)
     pairs = _best(pairs.join(_compare_all(model, new, pairs, alleles_listed=_lists_alleles(new))))
     pairs.loc[pairs["unseen"], "fate"] = _Fate.SAME
     fates = np.full(len(model), _Fate.ABSENT, np.int64)
@@ -89,11 +97,35 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     index = np.full(len(model), -1, np.int64)
     index[pairs["model"]] = pairs["new"]
     index[fates > _Fate.ALLELES_UNKNOWN] = -1
+    covered, blocks = _in_reference_blocks(model, new, fates)
+    index[covered], fates[covered] = blocks, _Fate.SAME
     flip = np.isin(fates, [_Fate.SWAPPED, _Fate.STRAND_FLIPPED_AND_SWAPPED])
     counts = {fate.name.lower(): int((fates == fate).sum()) for fate in _Fate}
     sums = dict(_sums(model, new, pairs[index[pairs["model"]] >= 0], flip))
     index[list(sums)] = len(new) + np.arange(len(sums))
     return Match(index, flip, counts, np.flatnonzero(fates == _Fate.ALLELES_UNKNOWN), tuple(sums.values()))
+
+
+def _in_reference_blocks(
+    model: pd.DataFrame, new: pd.DataFrame, fates: NDArray[np.int64]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The model's absent markers that lie in a reference block of a gVCF, and those blocks, which give their calls.
+
+    A block doesn't say what the reference is, so the other markers must show that the model never counts it.
+    """
+    blocks = new[new["block_end"] > 0].reset_index(names="new").sort_values("position")
+    absent = model[(fates == _Fate.ABSENT) & model["placed"]].reset_index(names="model").sort_values("position")
+    if blocks.empty or absent.empty:
+        return np.empty(0, np.int64), np.empty(0, np.int64)
+    found = pd.merge_asof(absent[["model", "contig", "position"]], blocks, on="position", by="contig")
+    found = found[found["position"] <= found["block_end"]]
+    if len(found) and set(fates[fates <= _Fate.ALLELES_UNKNOWN]) != {_Fate.SAME}:
+        raise InputError(
+            f"{len(found):,} of the model's markers lie in reference blocks of the new genotypes, a gVCF, which "
+            "don't show which of the model's alleles is the reference. Give each position a record of its own, with "
+            "bcftools convert --gvcf2vcf, or call genotypes at the model's markers"
+        )
+    return found["model"].to_numpy(), found["new"].to_numpy(np.int64)
 
 
 def _sums(
@@ -129,6 +161,10 @@ def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
     table["contig"] = names.replace("M", "MT").to_numpy()[numbers]
     # Chromosome 0 is PLINK's mark of an unplaced marker.
     table["placed"] = (table["contig"] != "") & (table["position"] > 0)
+    table["block_end"] = variants["block_end"].fillna(0).to_numpy() if "block_end" in variants else 0
+    if (placeholder := table["alt"].isin(PLACEHOLDERS)).any():
+        alone = placeholder & ~table.duplicated(_SITE, keep=False)
+        table.loc[alone, "alt"], table.loc[alone, "block_end"] = "", table["position"]
     table["site"] = _site_alleles(table)
     return table
 

@@ -3,52 +3,61 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
+from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
-from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.calls import count_alleles
+from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.genotypes.calls import (
+    OVERSHOOT,
+    PLACEHOLDERS,
+    count_alleles,
+    genotype_copies,
+    may_be_haploid,
+    merge_dosages,
+)
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
+from elpgv_dist.genotypes.formats.vcf_checks import checked_contigs, record_fault
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
 from elpgv_dist.genotypes.reading import as_dosages, damage_reported
-from elpgv_dist.genotypes.text.lines import numbered_lines
 
-_BGZF_START = b"\x1f\x8b\x08\x04"
-_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 # cyvcf2 gives one array of calls a site; they are counted this many at a time, to spread NumPy's overhead.
 _CALLS_AT_ONCE = 1 << 17
 
 
 def convert_vcf(path: Path, folder: Path) -> Converted:
-    """Spool a file's dosages (DS, else GP if there is no GT) where a site has them, and its GT elsewhere."""
+    """Spool each call's DS, or else its GT; and GP at the sites that have neither."""
     from cyvcf2 import VCF
     from cyvcf2.cyvcf2 import set_htslib_log_level
 
-    _check(path)
+    used_contigs = checked_contigs(path)
     set_htslib_log_level(0)
     # cyvcf2 raises plain Exception.
     with damage_reported(path, "VCF or BCF", Exception):
         reader = VCF(str(path))
     try:
         samples, _ = sample_labels(path, reader.samples)
-        if ".bcf" not in path.name.lower():
-            _declare_contigs(path, reader)
-        sites = _Sites(path, len(samples))
-        spool, whole = spool_markers(path, folder, sites.blocks(reader), len(samples))
+        # cyvcf2 crashes on a damaged record that is the first of a contig that the header lacks.
+        for contig in _undeclared(used_contigs, reader):
+            with damage_reported(path, f"VCF with a chromosome {quoted(contig, 40)}", Exception):
+                reader.add_to_header(f"##contig=<ID={contig}>")
+        sites = _Sites(path, reader, len(samples))
+        spool, whole = spool_markers(path, folder, sites.blocks(), len(samples))
     finally:
         reader.close()
-    ids, contigs, positions, alleles, ploidies = zip(*sites.labels, strict=True)
+    ids, contigs, positions, alleles, ploidies, ends = zip(*sites.labels, strict=True)
     variants, index, _ = split_sites(
         alleles, id=np.array(ids, object), contig=np.array(contigs, object), position=positions
     )
-    ploidy = max(*ploidies, sites.dosage_ploidy)
+    ploidy = max(max(ploidies) or 2, sites.dosage_ploidy)
     variants["ploidy"] = np.array([own or ploidy for own in ploidies])[index]
+    if any(ends):
+        variants["block_end"] = np.array(ends)[index]
     description = {
         "format": "VCF",
         "field": " and ".join(sorted(sites.fields)),
@@ -58,104 +67,165 @@ def convert_vcf(path: Path, folder: Path) -> Converted:
     return Converted(spool, Coding(ploidy, not whole or ploidy > 2), samples, None, variants, description)
 
 
-def _check(path: Path) -> None:
-    """Name two faults that htslib either passes over or reports without their cause."""
-    with path.open("rb") as file:
-        blocked = file.read(14)
-        file.seek(max(path.stat().st_size - len(_BGZF_END), 0))
-        if blocked.startswith(_BGZF_START) and blocked.endswith(b"BC") and file.read() != _BGZF_END:
-            raise InputError(f"{path} is truncated: its end-of-file block is missing. Copy or export it again")
-    if blocked.startswith(b"\xef\xbb\xbf"):
-        raise InputError(f"{path} starts with a byte-order mark, which VCF forbids; save it as UTF-8 without one")
-    if ".bcf" not in path.name.lower():
-        header = next((line for _, line in numbered_lines(path) if not line.startswith("##")), "")
-        sample_labels(path, header.rstrip().split("\t")[9:])
+def _undeclared(contigs: list[str], reader: Any) -> list[str]:
+    declared = {line["ID"] for line in reader.header_iter() if line.type == "CONTIG"}
+    return [contig for contig in contigs if contig not in declared]
 
 
-def _declare_contigs(path: Path, reader: Any) -> None:
-    """Add the contigs that the header lacks. cyvcf2 crashes on a damaged record that is the first of such a contig."""
-    declared = set(re.findall(r"^##contig=<ID=([^,>]+)", reader.raw_header, re.MULTILINE))
-    lines = numbered_lines(path, progress=True)
-    for contig in dict.fromkeys(line[:256].partition("\t")[0] for _, line in lines if not line.startswith("#")):
-        if contig in declared:
-            continue
-        with damage_reported(path, f"VCF with a chromosome {contig[:40]!r}", Exception):
-            reader.add_to_header(f"##contig=<ID={contig}>")
+class _Marker(NamedTuple):
+    """One ALT allele of a site. Calls have a last column of phase."""
+
+    calls: NDArray[Any] | None
+    dosages: NDArray[np.float32] | None
+    allele: int
+    contig: str
+    position: int
+
+    def kind(self) -> tuple[int, bool]:
+        """What markers must share to be counted together."""
+        return 0 if self.calls is None else self.calls.shape[1], self.dosages is None
 
 
 class _Sites:
-    """Reads the records of one file, and keeps their labels."""
+    """Reads the records of one file, and keeps their labels. A site's ploidy is 0 if it doesn't show one."""
 
-    def __init__(self, path: Path, n_samples: int) -> None:
-        self._n_samples = n_samples
-        self._path = path
-        self.labels: list[tuple[str, str, int, list[str], int]] = []
+    def __init__(self, path: Path, reader: Any, n_samples: int) -> None:
+        self._path, self._reader, self._n_samples = path, reader, n_samples
+        self.labels: list[tuple[str, str, int, list[str], int, int]] = []
         self.fields: set[str] = set()
         self.dosage_ploidy = 0
 
-    def blocks(self, reader: Any) -> Iterator[NDArray[Any]]:
+    def blocks(self) -> Iterator[NDArray[Any]]:
         """Blocks of shape (markers, samples), in the file's order."""
-        calls: list[NDArray[Any]] = []
-        alleles: list[int] = []
-        total = _record_count(reader)
-        for record in self._records(reader):
-            values, ploidy = self._values(record)
-            self.labels.append((record.ID or "", record.CHROM, record.POS, [record.REF, *record.ALT], ploidy))
-            if calls and (not ploidy or values.shape != calls[0].shape or len(calls) * len(values) > _CALLS_AT_ONCE):
-                yield count_alleles(np.stack(calls)[:, :, :-1], np.array(alleles))
-                calls, alleles = [], []
+        total, size = _record_count(self._reader), max(_CALLS_AT_ONCE // self._n_samples, 1)
+        markers = (marker for record in self._records() for marker in self._markers(record))
+        for _, alike in groupby(markers, _Marker.kind):
+            while batch := list(islice(alike, size)):
+                yield self._block(batch)
                 report(len(self.labels) / total)
-            if ploidy:
-                alleles.extend(range(1, max(len(record.ALT), 1) + 1))
-                calls.extend([values] * (len(alleles) - len(calls)))
-            else:
-                yield values
-                report(len(self.labels) / total)
-        if calls:
-            yield count_alleles(np.stack(calls)[:, :, :-1], np.array(alleles))
 
-    def _records(self, reader: Any) -> Iterator[Any]:
-        while True:
-            with damage_reported(f"{self._path}, record {len(self.labels) + 1},", "VCF or BCF", Exception):
-                record = next(reader, None)
-            if record is None:
-                return
-            yield record
+    def _block(self, batch: list[_Marker]) -> NDArray[Any]:
+        calls, dosages, alleles, contigs, positions = zip(*batch, strict=True)
+        if calls[0] is None:
+            return np.stack(dosages)
+        if dosages[0] is None:
+            return count_alleles(np.stack(calls)[:, :, :-1], np.array(alleles))
+        return merge_dosages(
+            np.stack(dosages),
+            np.stack(calls)[:, :, :-1],
+            np.array(alleles),
+            np.array([may_be_haploid(contig) for contig in contigs]),
+            lambda row: self._place(contigs[row], positions[row]),
+        )
 
-    def _values(self, record: Any) -> tuple[NDArray[Any], int]:
-        """Calls with a last column of phase, and their ploidy; or dosages (ALT alleles, samples), and 0."""
-        keys = record.FORMAT
-        if "DS" in keys or ("GP" in keys and "GT" not in keys):
-            dosages = self._dosages(record, "DS" if "DS" in keys else "GP")
-            if "GT" not in keys or not np.isnan(dosages).all():
-                return dosages, 0
-        if "GT" not in keys:
-            raise InputError(f"{self._place(record)} has no GT, DS or GP field; call genotypes first")
-        self.fields.add("GT")
-        calls = record.genotype.array()
-        if (highest := calls[:, :-1].max()) > len(record.ALT):
-            raise InputError(f"{self._place(record)} has a call of allele {highest}, which its ALT does not list")
-        return calls, calls.shape[1] - 1
+    def _records(self) -> Iterator[Any]:
+        try:
+            yield from self._reader
+        except Exception as error:
+            number = len(self.labels) + 1
+            fault = record_fault(self._path, number, self._n_samples) or (
+                f"can't be read as VCF or BCF ({error}). If it is damaged or cut short, copy or export it again"
+            )
+            raise InputError(f"{self._path}, record {number}, {fault}") from None
 
-    def _dosages(self, record: Any, key: str) -> NDArray[np.float32]:
-        with damage_reported(self._place(record), f"numbers in {key}, declared as Float in the header", Exception):
-            values = as_dosages(record.format(key)).reshape(self._n_samples, -1)
-        n_alternates = max(len(record.ALT), 1)
+    def _markers(self, record: Any) -> list[_Marker]:
+        keys, alts, contig, position = record.FORMAT, record.ALT, record.CHROM, record.POS
+        calls, dosages, ploidy = None, None, 0
+        if "GT" in keys:
+            calls = record.genotype.array()
+            ploidy, highest = calls.shape[1] - 1, calls[:, :-1].max()
+            if highest > len(alts):
+                raise InputError(
+                    f"{self._place(contig, position)} has a call of allele {highest}, which its ALT does not list"
+                )
+            if "DS" in keys and not np.isnan(values := self._dosages(record)).all():
+                dosages = values
+                if highest < 0 and not may_be_haploid(contig):
+                    calls, dosages, ploidy = None, self._of_unknown_ploidy(dosages), 0
+            self.fields.add("GT" if dosages is None else "DS")
+        elif "GP" in keys:
+            dosages, ploidy = self._with_gp(record)
+            self.fields.add("DS" if "DS" in keys else "GP")
+        elif "DS" in keys:
+            dosages = self._of_unknown_ploidy(self._dosages(record), least=2)
+            self.fields.add("DS")
+        else:
+            raise InputError(f"{self._place(contig, position)} has no GT, DS or GP field; call genotypes first")
+        real = [number for number, alt in enumerate(alts, 1) if alt not in PLACEHOLDERS]
+        if len(real) < len(alts):
+            # A placeholder is no marker, and a call that carries it is of an allele that we don't know.
+            if calls is not None:
+                calls = np.where((calls > 0) & ~np.isin(calls, real), np.int16(-1), calls)
+            if dosages is not None and not real:
+                dosages = np.where(dosages < 0.5, np.float32(0), np.float32("nan"))
+        alleles = [record.REF, *(alts[number - 1] for number in real)]
+        self.labels.append((record.ID or "", contig, position, alleles, ploidy, record.end if alts and not real else 0))
+        return [
+            _Marker(calls, None if dosages is None else dosages[number - 1], number, contig, position)
+            for number in real or [1]
+        ]
+
+    def _with_gp(self, record: Any) -> tuple[NDArray[np.float32], int]:
+        """Dosages (ALT alleles, samples) and the ploidy of a site without GT. A GP's length gives its ploidy."""
+        place, n_alleles = self._place(record.CHROM, record.POS), max(len(record.ALT), 1) + 1
+        chances, has_ds = self._numbers(record, "GP"), "DS" in record.FORMAT
+        lengths = (~np.isnan(chances)).sum(axis=1)
+        ploidies = {math.comb(n_alleles + own - 1, own): own for own in range(1, min(chances.shape[1], 65))}
+        found = {length: ploidies[length] for length in np.unique(lengths).tolist() if length in ploidies}
+        if has_ds:
+            dosages = self._dosages(record)
+        elif lengths.any() and lengths.max() not in found:
+            raise InputError(f"{place} needs one GP for each genotype; export it again")
+        else:
+            dosages = np.full((n_alleles - 1, self._n_samples), np.nan, np.float32)
+            chances = self._probabilities(record, chances)
+        if not found:
+            return self._of_unknown_ploidy(dosages), 0
+        ploidy = max(found.values())
+        for length, own in found.items():
+            chosen = lengths == length
+            if not has_ds:
+                dosages[:, chosen] = (chances[chosen, :length] @ genotype_copies(n_alleles, own)).T
+            dosages[:, chosen] *= ploidy / own
+        if (dosages > ploidy + OVERSHOOT).any():
+            raise InputError(f"{place} has a DS above the ploidy that its GP shows; remove the wrong field")
+        return np.minimum(dosages, ploidy), ploidy
+
+    def _of_unknown_ploidy(self, dosages: NDArray[np.float32], least: int = 0) -> NDArray[np.float32]:
+        highest = math.ceil(np.fmax.reduce(dosages, axis=None, initial=0) - OVERSHOOT)
+        self.dosage_ploidy = max(self.dosage_ploidy, least, highest)
+        return np.minimum(dosages, max(self.dosage_ploidy, 2))
+
+    def _dosages(self, record: Any) -> NDArray[np.float32]:
+        values, alts = self._numbers(record, "DS").T, record.ALT or [""]
+        # A last placeholder needs no dosage.
+        if len(values) == len(alts) or (len(values) == len(alts) - 1 and alts[-1] in PLACEHOLDERS):
+            return values
         if np.isnan(values).all():
-            return np.full((n_alternates, len(values)), np.nan, np.float32)
-        ploidy = record.genotype.array().shape[1] - 1 if "GT" in record.FORMAT else 2
-        if key == "GP" and n_alternates == 1:
-            ploidy = values.shape[1] - 1
-            values = (values @ np.arange(ploidy + 1, dtype=np.float32) / values.sum(axis=1))[:, None]
-        if values.shape[1] != n_alternates:
-            raise InputError(f"{self._place(record)} needs one DS for each ALT allele; split it with bcftools norm -m-")
-        self.fields.add(key)
-        highest = math.ceil(np.nanmax(values) - 0.01)
-        self.dosage_ploidy = max(self.dosage_ploidy, ploidy, highest)
-        return np.minimum(values.T, self.dosage_ploidy)
+            return np.full((len(alts), self._n_samples), np.nan, np.float32)
+        raise InputError(
+            f"{self._place(record.CHROM, record.POS)} needs one DS for each ALT allele; split it with bcftools norm -m-"
+        )
 
-    def _place(self, record: Any) -> str:
-        return f"{self._path} at {record.CHROM}:{record.POS}"
+    def _probabilities(self, record: Any, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """GP, summing to 1. It is on the phred scale up to VCF 4.2, though most programs never wrote it so."""
+        if (values > 1 + OVERSHOOT).any():
+            if "phred" not in self._reader.get_header_type("GP").get("Description", "").lower():
+                raise InputError(
+                    f"{self._place(record.CHROM, record.POS)} has GP above 1. Write probabilities from 0 to 1; or, "
+                    "if GP is phred-scaled, say so in its Description in the header"
+                )
+            values = np.where(np.nansum(values, axis=1, keepdims=True) > 0, 10 ** (-values / 10), 0)
+        with np.errstate(invalid="ignore"):
+            return values / np.nansum(values, axis=1, keepdims=True)
+
+    def _numbers(self, record: Any, key: str) -> NDArray[np.float32]:
+        place = self._place(record.CHROM, record.POS)
+        with damage_reported(place, f"numbers in {key}, declared as Float in the header", Exception):
+            return as_dosages(record.format(key)).reshape(self._n_samples, -1)
+
+    def _place(self, contig: str, position: int) -> str:
+        return f"{self._path} at {contig[:40]}:{position}"
 
 
 def _record_count(reader: Any) -> float:
