@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.options import PhenotypeOptions
 from elpgv_dist.phenotypes.records import Design, Term
@@ -80,11 +80,11 @@ def _take_levels(term: Term, rows: NDArray[np.int64]) -> Term:
 def _weights(records: Joined, name: str | None) -> NDArray[np.float64]:
     if name is None:
         return np.ones(len(records.sample))
-    weights = records.numbers(name, "--record-weight")
+    weights = replace(records, missing=(*records.missing, "0")).numbers(name, "--record-weight")
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
         raise InputError(
             f"{records.table.attrs['name']}: column {name!r} (--record-weight) holds {weights[row]:g} for "
-            f"{records.ids[row].as_py()!r}; a weight can't be negative"
+            f"{quoted(records.ids[row].as_py())}; a weight can't be negative"
         )
     return weights

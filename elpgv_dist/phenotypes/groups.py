@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.cells import MISSING_LABELS, examples, numbers
-from elpgv_dist.phenotypes.ids import best_ids, count_matches, positions
+from elpgv_dist.phenotypes.ids import best_ids, count_matches, near_misses, positions, refuse_near_misses, unmatched
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.tables import TableLike, plain_name, read_table
 
@@ -56,6 +56,9 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
     name = table.attrs["name"]
     subject, *others = (best_ids(table, column, family, samples).ids for family, column in _pair_columns(table))
     mentioned = pa.concat_arrays([subject, *others])
+    strangers = unmatched(unmatched(mentioned, samples), pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type))
+    near = near_misses(strangers, samples) or near_misses(strangers, unmatched(samples, mentioned), families=True)
+    refuse_near_misses(f"{name} (--relatives)", near)
     if len(table) and not count_matches(mentioned, samples):
         raise InputError(
             f"{name} (--relatives) names no genotyped sample. It has {examples(subject[:6].to_pylist())}; "
@@ -66,8 +69,6 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
         if (least := _RELATED.get(plain_name(column))) is not None:
             related &= numbers(table, column, ["none", "-inf"]) >= least
             logger.info("%d of %d pairs in %s have a %s of %g or more", related.sum(), len(table), name, column, least)
-    unknown = pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type)
-    strangers = pc.unique(mentioned.filter(pc.invert(pc.is_in(mentioned, unknown))))
     nodes = pa.concat_arrays([samples, strangers.filter(pc.invert(pc.ends_with(strangers, "_0")))])
     starts = np.tile(positions(subject, nodes), len(others))
     ends = positions(pa.concat_arrays(others), nodes)

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import examples
+from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.phenotypes.cells import examples, mostly_numbers
 from elpgv_dist.phenotypes.tables import TEXT, columns_like, find_column, plain_name
 
 logger = logging.getLogger(__name__)
@@ -83,6 +83,8 @@ def find_ids(table: pd.DataFrame, samples: pa.Array, name: str | None, measured:
     rivals = [choice for choice, count in zip(choices, counts, strict=True) if 2 * count >= max(counts)]
     chosen = _choose(table, rivals)
     _check_alignment(table, chosen)
+    if not name:
+        _check_running_number(table, chosen, columns)
     if family is not None and len(chosen.columns) == 1 and plain_name(chosen.columns[0]) == "iid":
         _check_families(table, family, chosen, samples)
     return chosen
@@ -92,14 +94,21 @@ def check_overlap(table: pd.DataFrame, column: IdColumn, samples: pa.Array, name
     """Count who matched, and explain a low overlap. Unless the column was `named`, stop if the IDs look damaged."""
     distinct = pc.unique(column.ids.filter(pc.not_equal(column.ids, "")))
     matched = count_matches(distinct, samples)
-    near = _near_misses(distinct, samples)
+    near = near_misses(unmatched(distinct, samples), samples)
     share = matched / min(len(distinct), len(samples))
     if near or share < _LOW_OVERLAP:
-        message = f"{matched:,} of {len(distinct):,} IDs match. {_explain(table, column, samples)}"
-        damaged = len(near) > matched or any(a.casefold().lstrip("0") == b.casefold().lstrip("0") for a, b in near)
-        if not named and (share < _CHANCE_OVERLAP or damaged):
+        count = f"{matched:,} of {len(distinct):,} IDs match"
+        message = f"{count}. {_explain(table, column, samples)}"
+        absent = set(unmatched(samples, distinct).to_pylist())
+        damaged = len(near) > matched or any(
+            a.casefold().lstrip("0") == b.casefold().lstrip("0") or (b in absent and beyond_punctuation(a, b))
+            for a, b in near
+        )
+        if not named and (damaged or share < _CHANCE_OVERLAP):
             raise InputError(f"{message} and go on with the IDs that match")
-        logger.warning(message)
+        logger.info(message)
+        differ = f", and {len(near):,} more are spelled almost as a genotyped one" if near else ""
+        logger.warning("%s: %s the genotypes%s.", table.attrs["name"], count, differ)
     return {
         "file": table.attrs["name"],
         **{key: table.attrs[key] for key in ("format", "sheet", "separator", "header", "decimal_commas")},
@@ -141,14 +150,38 @@ def _choose(table: pd.DataFrame, rivals: Sequence[IdColumn]) -> IdColumn:
     return rivals[0]
 
 
+def _check_running_number(table: pd.DataFrame, chosen: IdColumn, columns: Sequence[str]) -> None:
+    """Any count from 1 matches numbered genotypes, so it is not trusted beside a column that could be the real ID."""
+    name = chosen.columns[-1]
+    serial = chosen.ids.filter(pc.match_substring_regex(chosen.ids, r"^[0-9]{1,9}$"))
+    if plain_name(name) == "iid" or 2 * len(serial) <= len(table):
+        return
+    numbers = pc.cast(serial, pa.int64()).to_numpy()
+    if _named_as_id(name):
+        counts = numbers[0] <= 1 and (np.diff(numbers) == 1).all()
+    else:
+        counts = numbers.min() <= 101 and np.ptp(numbers) < 2 * len(np.unique(numbers))
+    for other in columns if counts else ():
+        cells = table[other]
+        names = not _named_as_id(name) and 2 * cells.nunique() > len(table) and not mostly_numbers(table, other)
+        if (names or _named_as_id(other)) and cells.nunique() > 2 and not as_ids(cells).equals(chosen.ids):
+            raise InputError(
+                f"{table.attrs['name']}: the column {quoted(name)} matches the genotyped IDs, but may only number the "
+                f"rows or plots, while {quoted(other)} holds {examples(cells[:4], 3)}. Give --id {quoted(name)} if its "
+                "numbers are the IDs; if not, label the samples alike in both files"
+            )
+
+
 def _check_alignment(table: pd.DataFrame, column: IdColumn) -> None:
     """A header that is one name short is R's way with row names, unless that moves the ID's name off the IDs."""
     if table.attrs["short_header"] and column.columns == (table.columns[0],):
-        doubtful = table.attrs["separator"] == "comma" and table.iloc[:, -1].str.fullmatch(r"\d*").all()
+        last, before = table.iloc[:, -1].str, table.iloc[:, -2].str
+        thousands = (before.fullmatch(r"-?\d{1,3}") & last.fullmatch(r"\d{3}\.\d+")).all()
+        doubtful = table.attrs["separator"] == "comma" and (last.fullmatch(r"\d*").all() or thousands)
         if doubtful or _named_as_id(table.columns[1]):
             raise InputError(
                 f"{table.attrs['name']}: the rows have one cell more than the header; name every column, and use "
-                "semicolons as separators if the numbers have decimal commas"
+                "semicolons as separators if the numbers have commas for decimals or thousands"
             )
 
 
@@ -158,30 +191,56 @@ def _check_families(table: pd.DataFrame, family: str, column: IdColumn, samples:
     shared = pairs[column.columns[0]][pairs[column.columns[0]].duplicated()]
     if len(shared):
         raise InputError(
-            f"{table.attrs['name']}: the IID {shared.iloc[0]!r} occurs under more than one FID, but only once in the "
-            "genotypes; delete the rows of the other families, or the FID column if they are one sample"
+            f"{table.attrs['name']}: the IID {quoted(shared.iloc[0])} occurs under more than one FID, but only "
+            "once in the genotypes; delete the rows of the other families, or the FID column if they are one sample"
         )
 
 
-def _unmatched(ids: pa.Array, among: pa.Array) -> pa.Array:
+def unmatched(ids: pa.Array, among: pa.Array) -> pa.Array:
+    """The distinct IDs that are not among the others."""
     return pc.unique(ids.filter(pc.invert(pc.is_in(ids, among))))
 
 
 def _loose(ids: pa.Array) -> pa.Array:
-    """IDs without what spreadsheets and R change: case, punctuation, leading zeros, and an X before a digit."""
-    bare = pc.replace_substring_regex(pc.utf8_lower(ids), r"^x(\d)|[^\pL\pN]", r"\1")
-    return pc.utf8_ltrim(bare, "0")
+    """IDs without what spreadsheets and R change: case, punctuation, leading zeros, .0, and an X before a digit.
+
+    Numbers stay apart, as plant 1-11 is not plant 11-1.
+    """
+    bare = pc.replace_substring_regex(pc.utf8_lower(ids), r"^x(\d)|^(\d+)[.,]0+$", r"\1\2")
+    return pc.replace_substring_regex(pc.replace_substring_regex(bare, r"0*(\d+)", r"n\1n"), r"[^\pL\pN]+", "")
 
 
-def _near_misses(ids: pa.Array, samples: pa.Array) -> list[tuple[str, str]]:
-    """Pairs of an unmatched ID and a genotyped one that it resembles."""
-    strangers = _unmatched(ids, samples)
-    strangers = strangers.filter(pc.not_equal(_loose(strangers), ""))
-    if not len(strangers):
+def _resembling(ids: pa.Array, keys: pa.Array, targets: pa.Array, target_keys: pa.Array) -> list[tuple[str, str]]:
+    resembled = positions(keys, target_keys)
+    near = (resembled >= 0) & np.asarray(pc.not_equal(keys, ""))
+    return list(zip(ids.filter(near).to_pylist(), targets.take(resembled[near]).to_pylist(), strict=True))
+
+
+def near_misses(strangers: pa.Array, targets: pa.Array, families: bool = False) -> list[tuple[str, str]]:
+    """Pairs of an ID that matched nothing and a target that it resembles; with `families`, FID_IID resembles IID."""
+    if not len(strangers) or not len(targets):
         return []
-    resembled = positions(_loose(strangers), _loose(samples))
-    near = resembled >= 0
-    return sorted(zip(strangers.filter(near).to_pylist(), samples.take(resembled[near]).to_pylist(), strict=True))
+    keys, target_keys = _loose(strangers), _loose(targets)
+    near = _resembling(strangers, keys, targets, target_keys)
+    for family in ("^[^_]*_", "^.*_") if families else ():
+        near += _resembling(strangers, _loose(pc.replace_substring_regex(strangers, family, "")), targets, target_keys)
+        near += _resembling(strangers, keys, targets, _loose(pc.replace_substring_regex(targets, family, "")))
+    return sorted(dict(near).items())
+
+
+def beyond_punctuation(first: str, second: str) -> bool:
+    """Whether two IDs differ in more than dots, hyphens and underscores, as published names of one line often do."""
+    return re.sub("[._-]", "", first) != re.sub("[._-]", "", second)
+
+
+def refuse_near_misses(source: str, near: Sequence[tuple[str, str]], kind: str = "sample") -> None:
+    """Stop at IDs of a list that may be meant for a sample or marker that they don't match."""
+    if near:
+        raise InputError(
+            f"{source} has {quoted(near[0][0])}, which matches no {kind} but resembles {quoted(near[0][1])}"
+            f"{f', and {len(near) - 1:,} more such' if near[1:] else ''}. IDs must agree in letter case, punctuation, "
+            f"leading zeros and any FID_ prefix; spell them alike, or delete those that mean another {kind}"
+        )
 
 
 def _likeliest(choices: Sequence[IdColumn], samples: pa.Array) -> IdColumn:
@@ -194,12 +253,12 @@ def _likeliest(choices: Sequence[IdColumn], samples: pa.Array) -> IdColumn:
 def _explain(table: pd.DataFrame, column: IdColumn, samples: pa.Array) -> str:
     text = (
         f"Only in column {column.columns[-1]!r} of {table.attrs['name']}: "
-        f"{examples(_unmatched(column.ids, samples).sort()[:6].to_pylist()) or 'none'}. "
-        f"Only in the genotypes: {examples(_unmatched(samples, column.ids)[:6].to_pylist()) or 'none'}. "
+        f"{examples(unmatched(column.ids, samples).sort()[:6].to_pylist()) or 'none'}. "
+        f"Only in the genotypes: {examples(unmatched(samples, column.ids)[:6].to_pylist()) or 'none'}. "
     )
-    if near := _near_misses(column.ids, samples):
+    if near := near_misses(unmatched(column.ids, samples), samples):
         text += (
             f"{len(near):,} differ from a genotyped ID only in letter case, punctuation or leading zeros, such as "
-            f"{near[0][0]!r} and {near[0][1]!r}; such IDs do not match. "
+            f"{quoted(near[0][0])} and {quoted(near[0][1])}; such IDs do not match. "
         )
     return text + "Spell the IDs alike in both files, or give --id to name the ID column"

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from elpgv_dist import limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.cells import MISSING_LABELS, is_number
 
@@ -34,6 +35,7 @@ class Grid:
 
 def split_text(text: str, name: str, separator: str | None = None) -> Grid:
     """Split a text, whose lines end in LF, into trimmed cells."""
+    _check_width(_head(text), name)
     separator = separator or _separator(_head(text))
     if separator == " ":
         text = _single_spaces(text)
@@ -54,6 +56,13 @@ def _head(text: str) -> list[str]:
     """The first lines, with comments and markup left blank but as long as they were."""
     lines = (match.group() for match in islice(re.finditer(r".*\n|.+", text), _HEAD_LINES))
     return [" " * (len(line) - 1) + "\n" if _NOT_DATA.match(line) else line for line in lines]
+
+
+def _check_width(lines: list[str], name: str) -> None:
+    most = limits.TABLE_COLUMNS
+    for line in lines:
+        if len(line) > most and (max(map(line.count, "\t;,|")) >= most or len(line.split(None, most)) > most):
+            raise InputError(f"{name} has more than {most:,} columns, which is the limit; save only those that you use")
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -139,7 +148,7 @@ def _columns(body: str, separator: str, width: int, name: str) -> list[pa.Chunke
         )
     except pa.ArrowInvalid as error:
         if not uneven:
-            raise InputError(f"{name} can't be read as a table: {error}") from None
+            raise InputError(f"{name} can't be read as a table: {str(error)[:200]}") from None
         raise InputError(
             f"{name}: the row {uneven[0].text[:80]!r} has {uneven[0].actual_columns} {SEPARATORS[separator]}-separated "
             f"cells where the others have {width}; complete or delete it, and quote text that holds a separator"

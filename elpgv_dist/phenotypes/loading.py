@@ -12,20 +12,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.phenotypes.cells import examples, is_number, mostly_numbers
 from elpgv_dist.phenotypes.design import canonical_order, draft_design, gaps, recode, take_records
 from elpgv_dist.phenotypes.groups import connected_groups
-from elpgv_dist.phenotypes.ids import as_ids, check_overlap, find_ids, positions
+from elpgv_dist.phenotypes.ids import (
+    as_ids,
+    beyond_punctuation,
+    check_overlap,
+    find_ids,
+    near_misses,
+    positions,
+    refuse_near_misses,
+    unmatched,
+)
 from elpgv_dist.phenotypes.joined import Joined
-from elpgv_dist.phenotypes.lists import IdList, listed_samples
+from elpgv_dist.phenotypes.lists import IdList, listed_records
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Design, Trait
 from elpgv_dist.phenotypes.tables import SUMMARY_LABEL, TableLike, columns_like, read_table
-from elpgv_dist.phenotypes.traits import check_varies, mostly_numbers, only_trait, read_trait
+from elpgv_dist.phenotypes.traits import check_varies, only_trait, read_trait
 
 logger = logging.getLogger(__name__)
 
 ENCODING_VERSION = 1
+_NAMES_SHOWN = 60
+_FEW_MISSPELLED = 0.02
 _NO_SAMPLE = f"^(|NA|NaN|#N/A|{SUMMARY_LABEL})$"
 
 
@@ -75,7 +87,7 @@ def load_phenotypes(
     samples = as_ids(sample_ids)
     records, report = _join(phenotypes, samples, options)
     options = _resolve(records, options)
-    records, dropped = _select(records, options, keep, remove)
+    records, dropped = _select(records, samples, options, keep, remove)
     groups = None
     if options.group or options.relatives is not None:
         groups = connected_groups(records, samples, as_texts(options.group), options.relatives)
@@ -96,12 +108,21 @@ def load_phenotypes(
     if tested is not None:
         tested = tested[rows]
         _check_test_records(design, traits, tested)
+    in_use = [_in_use(design, trait, tested) for trait in traits]
+    idle = np.any([~np.isnan(trait.values) for trait in traits], axis=0) & ~np.any(in_use, axis=0)
+    dropped["uninformative"] = int(idle.sum())
     report |= {
-        "records": len(rows),
-        "records_not_genotyped": int((design.sample >= design.n_genotyped).sum()),
+        "records": int((~idle).sum()),
+        "records_not_genotyped": int((~idle & (design.sample >= design.n_genotyped)).sum()),
+        "model": {
+            "covariates": list(options.covariates),
+            "factors": list(options.factors),
+            "random": list(options.random),
+            "weights": list(as_texts(options.record_weight)),
+        },
         "dropped": dropped,
         "missing_by_covariate": lacking,
-        "traits": {trait.name: _describe(trait, design) for trait in traits},
+        "traits": {trait.name: _describe(trait, design, use) for trait, use in zip(traits, in_use, strict=True)},
         "groups": None if groups is None else int(groups.max()) + 1,
     }
     _log(report)
@@ -131,8 +152,8 @@ def encode_new(
 
     Returns
     -------
-    A design with the fit's fixed effects and no random one. It leaves out the records of ungenotyped samples, and
-    those with a missing covariate or a level that the fit never saw.
+    A design with the fit's fixed effects and no random one. A missing covariate is NaN, and a level that is missing
+    or new to the fit is -1. It leaves out the records that have nothing else, and those of ungenotyped samples.
     """
     if encoding.get("version") != ENCODING_VERSION:
         raise InputError("the model's covariates were saved by another version of elpgv_dist; fit it again")
@@ -143,37 +164,60 @@ def encode_new(
         factors=[name for name, _ in encoding["factors"]],
     )
     samples = as_ids(sample_ids)
-    records, report = _join(table, samples, options, stem="COVAR")
+    covariates = read_table(table, samples.to_pylist(), "COVAR", (*options.covariates, *options.factors))
+    measured = [column for name in options.covariates for column in columns_like(covariates, name)]
+    column = find_ids(covariates, samples, id, measured)
+    file = covariates.attrs["name"]
+    refuse_near_misses(f"{file} (--covariate-file)", _misspelled(column.ids, samples))
+    check_overlap(covariates, column, samples, named=id is not None)
+    records = Joined(covariates, column.columns, column.ids, positions(column.ids, samples), options.missing)
     draft = draft_design(records.take(records.sample >= 0), len(samples), options)
-    factors = tuple(recode(term, levels) for term, (_, levels) in zip(draft.factors, encoding["factors"], strict=True))
-    draft = replace(draft, factors=factors)
-    kept, lacking = _complete(draft, report["file"])
-    if lacking:
-        logger.warning("Records left out for a missing covariate or a level that the fit never saw: %s", lacking)
+    factors = []
+    for term, (_, levels) in zip(draft.factors, encoding["factors"], strict=True):
+        new, seen = as_ids(term.levels), as_ids(levels)
+        refuse_near_misses(f"{file}: {quoted(term.name)}", near_misses(unmatched(new, seen), seen), "level of the fit")
+        factors.append(recode(term, levels))
+    draft = replace(draft, factors=tuple(factors))
+    absent = gaps(draft)
+    if empty := [name for name, lacks in absent.items() if lacks.all()]:
+        raise InputError(f"{file}: no genotyped sample has a value of {quoted(empty[0])} that the fit can use")
+    if lacking := _counts({name: int(lacks.sum()) for name, lacks in absent.items()}):
+        logger.warning("Taken to be average where missing, or at a level that the fit never saw: %s", lacking)
+    kept = ~np.all(list(absent.values()), axis=0)
     rows = canonical_order(draft, kept)
     return replace(take_records(draft, rows), factors=tuple(replace(term, codes=term.codes[rows]) for term in factors))
 
 
-def _join(
-    source: TableLike, samples: pa.Array, options: PhenotypeOptions, stem: str = "PHENO"
-) -> tuple[Joined, dict[str, Any]]:
+def _join(source: TableLike, samples: pa.Array, options: PhenotypeOptions) -> tuple[Joined, dict[str, Any]]:
     known = samples.to_pylist()
-    table = read_table(source, known, stem)
+    table = read_table(source, known, wanted=options.traits)
     measured = [column for name in (*options.traits, *options.covariates) for column in columns_like(table, name)]
     column = find_ids(table, samples, options.id, measured)
     report = check_overlap(table, column, samples, named=options.id is not None)
     records = Joined(table, column.columns, column.ids, positions(column.ids, samples), options.missing)
     if options.covariate_file is not None:
-        extra = read_table(options.covariate_file, known, "COVAR")
+        extra = read_table(options.covariate_file, known, "COVAR", (*options.covariates, *options.factors))
         name = options.id if options.id and columns_like(extra, options.id) else None
         column = find_ids(extra, samples, name)
-        report["covariate_file"] = check_overlap(extra, column, samples, named=options.id is not None)
+        near = _misspelled(column.ids, records.ids)
+        # A few names such as CI.7 for CI7 only cost their records, which are counted as dropped.
+        if len(near) > _FEW_MISSPELLED * len(extra) or any(beyond_punctuation(*pair) for pair in near):
+            refuse_near_misses(f"{extra.attrs['name']} (--covariate-file)", near)
+        report["covariate_file"] = check_overlap(extra, column, samples, named=name is not None)
         records = records.with_covariates(extra, column)
     return records, report
 
 
+def _misspelled(given: pa.Array, needed: pa.Array) -> list[tuple[str, str]]:
+    """The IDs of a covariate file that resemble one which it lacks."""
+    return near_misses(unmatched(given, needed), unmatched(needed, given), families=True)
+
+
 def _resolve(records: Joined, options: PhenotypeOptions) -> PhenotypeOptions:
-    """Spell out patterns, the covariates of a file from which none was named, and a trait that was not named."""
+    """Spell out patterns and an unnamed trait, and add the covariate file's columns unless --covariate picks some."""
+    for name, _, code in (code.rpartition("=") for code in options.missing):
+        if name not in ("", "call") and is_number(code):
+            records.locate(name, "--missing")
     covariates = records.expand(options.covariates, "--covariate")
     factors = records.expand(options.factors, "--factor")
     random = records.expand(options.random, "--random")
@@ -182,12 +226,16 @@ def _resolve(records: Joined, options: PhenotypeOptions) -> PhenotypeOptions:
         part for term in as_texts(options.group) + as_texts(options.record_weight) for part in records.parts(term)
     ]
     others += [condition.partition("=")[0].strip() for condition in as_texts(options.where) + as_texts(options.test_on)]
-    extra = records.extra
-    if extra is not None and not any(columns_like(extra, name) for name in (*effects, *others)):
-        effects += list(extra)
-        covariates += [name for name in extra if mostly_numbers(extra, name)]
-        factors += [name for name in extra if name not in covariates]
-        logger.info("No column of %s was named, so all are used: %s", extra.attrs["name"], ", ".join(extra))
+    if (extra := records.extra) is not None:
+        named = {column for name in (*effects, *others) for column in columns_like(extra, name)}
+        rest = [column for column in extra if column not in named]
+        if not any(columns_like(extra, part) for term in covariates for part in records.parts(term)):
+            effects += rest
+            covariates += [name for name in rest if mostly_numbers(extra, name)]
+            factors += [name for name in rest if name not in covariates]
+        elif rest:
+            text = "--covariate picks from %s, whose other columns are not used: %s"
+            logger.info(text, extra.attrs["name"], examples(rest, _NAMES_SHOWN))
 
     def in_table(names: Iterable[str]) -> set[str]:
         return {column for name in names for column in columns_like(records.table, name)}
@@ -202,14 +250,16 @@ def _resolve(records: Joined, options: PhenotypeOptions) -> PhenotypeOptions:
     return replace(options, traits=traits, covariates=covariates, factors=factors, random=random)
 
 
-def _select(records: Joined, options: PhenotypeOptions, keep: IdList, remove: IdList) -> tuple[Joined, dict[str, int]]:
+def _select(
+    records: Joined, samples: pa.Array, options: PhenotypeOptions, keep: IdList, remove: IdList
+) -> tuple[Joined, dict[str, int]]:
     """Leave out the rows that are not wanted, counting each under its first reason."""
     ungenotyped = records.sample < 0
     no_sample = np.asarray(pc.match_substring_regex(records.ids, _NO_SAMPLE, ignore_case=True))
     unlisted = np.zeros(len(ungenotyped), dtype=bool)
-    for source, wanted in ((keep, True), (remove, False)):
-        if source is not None:
-            unlisted |= (positions(records.ids, as_ids(listed_samples(source))) >= 0) != wanted
+    for option, source in {"--keep": keep, "--remove": remove}.items():
+        if source is not None and ungenotyped.any():
+            unlisted |= listed_records(source, option, records.ids, samples) == (option == "--remove")
     reasons = {
         "no_id": ungenotyped & no_sample,
         "keep_remove": unlisted,
@@ -250,16 +300,25 @@ def _check_test_records(design: Design, traits: Sequence[Trait], tested: NDArray
             )
 
 
-def _describe(trait: Trait, design: Design) -> dict[str, Any]:
+def _in_use(design: Design, trait: Trait, tested: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+    """The records that inform a trait's model, or are tested on."""
+    known = ~np.isnan(trait.values)
+    if tested is None:
+        return design.informative(known)
+    return design.informative(known & ~tested) | (known & tested & (design.sample < design.n_genotyped))
+
+
+def _describe(trait: Trait, design: Design, used: NDArray[np.bool_]) -> dict[str, Any]:
     known = ~np.isnan(trait.values)
     summary: dict[str, Any] = {
         "type": "binary" if trait.binary else "continuous",
-        "records": int(known.sum()),
+        "records": int(used.sum()),
+        "uninformative": int((known & ~used).sum()),
         "missing": int((~known).sum()),
-        "genotyped_samples": len(design.genotyped_rows(known)),
+        "genotyped_samples": len(design.genotyped_rows(used)),
     }
     if trait.binary:
-        cases, controls = (int((trait.values == value).sum()) for value in (1, 0))
+        cases, controls = (int((trait.values[used] == value).sum()) for value in (1, 0))
         summary |= {"case": trait.case, "control": trait.control, "cases": cases, "controls": controls}
     return summary
 
@@ -274,13 +333,15 @@ def _encoding(design: Design, options: PhenotypeOptions) -> dict[str, Any]:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+    return ", ".join([f"{name} {count:,}" for name, count in counts.items() if count][:_NAMES_SHOWN])
 
 
 def _log(report: dict[str, Any]) -> None:
     logger.info("%(file)s: %(matched)d of %(samples)d IDs in column %(id_column)s are genotyped", report)
     if dropped := _counts({reason.replace("_", " "): count for reason, count in report["dropped"].items()}):
         logger.info("Records dropped, by reason: %s", dropped)
+    terms = [f"{kind} {examples(names, _NAMES_SHOWN)}" for kind, names in report["model"].items() if names]
+    logger.info("In the model beside the markers: %s", "; ".join(terms) or "the mean alone")
     for name, trait in report["traits"].items():
         text = "{records:,} records, {genotyped_samples:,} genotyped samples"
         if trait["type"] == "binary":

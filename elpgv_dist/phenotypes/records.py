@@ -44,6 +44,27 @@ class Design:
         """The sorted genotype rows that have one of these records."""
         return np.flatnonzero(np.bincount(self.sample[records], minlength=self.n_genotyped)[: self.n_genotyped])
 
+    def informative(self, records: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """These records, less those that a fixed effect of their own fits exactly, whatever their value.
+
+        Such a record is alone in a level of a factor, is the only one of an ungenotyped sample, or alone differs in a
+        covariate. Without it another may be alone, so the search is repeated.
+        """
+        rows = np.flatnonzero(records)
+        while len(rows):
+            sample = self.sample[rows]
+            alone = (sample >= self.n_genotyped) & (np.bincount(sample)[sample] == 1)
+            for codes in (term.codes[rows] for term in self.factors):
+                alone |= np.bincount(codes)[codes] == 1
+            for column in self.covariates.T:
+                if len(first := np.sort(column[rows[:3]])) == 3 and not np.diff(first).all():
+                    differs = column[rows] != first[1]  # If only one differs, the median of any three is the rest.
+                    alone |= differs & (differs.sum() == 1)
+            if not alone.any():
+                break
+            rows = rows[~alone]
+        return np.bincount(rows, minlength=len(records)) > 0
+
 
 @dataclass(frozen=True, eq=False)
 class Trait:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import csv
 import difflib
-import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -16,14 +14,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.files import PathLike
-from elpgv_dist.phenotypes.cells import examples, is_number, labels, numbers
+from elpgv_dist.phenotypes.cells import examples, is_number, labels, numbers, plain_name
+from elpgv_dist.phenotypes.files import read_sheet, read_text
 from elpgv_dist.phenotypes.layout import SEPARATORS, Grid, split_text
 
-__all__ = ["find_column", "labels", "numbers", "read_table"]
-
-logger = logging.getLogger(__name__)
+__all__ = ["find_column", "labels", "numbers", "plain_name", "read_table"]
 
 TableLike: TypeAlias = PathLike | pd.DataFrame
 SUMMARY_LABEL = r"((grand |sub)?totals?|sum|mean|average|median|min|max|sd|std|count):?"
@@ -34,7 +31,9 @@ _PLINK_SUFFIXES = (".phe", ".phen", ".pheno", ".cov", ".covar", ".qcovar", ".eig
 _FORMAT_CODES = {"PLINK": ("-9", "NONE"), "TASSEL": ("-999",)}
 
 
-def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = "PHENO") -> pd.DataFrame:
+def read_table(
+    source: TableLike, sample_ids: Collection[str] = (), stem: str = "PHENO", wanted: Collection[str] = ()
+) -> pd.DataFrame:
     """Read a table as trimmed text, so that an ID such as 007 stays as it is.
 
     Parameters
@@ -45,6 +44,8 @@ def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = 
         IDs that the table may hold. They tell a first row of data from a header.
     stem
         The columns of a file with no header are called FID, IID, then `stem` and a number.
+    wanted
+        Names of columns. They tell a workbook's sheets apart.
 
     Returns
     -------
@@ -56,7 +57,7 @@ def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = 
         return _from_frame(source, with_index=len(sample_ids) > 0)
     path = Path(source)
     workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
-    sheet, text = _read_sheet(path, sample_ids) if workbook else (None, read_text(path))
+    sheet, text = read_sheet(path, sample_ids, wanted) if workbook else (None, read_text(path))
     try:
         grid = split_text(text, str(path), "\t" if workbook else None)
     except csv.Error as error:
@@ -76,23 +77,6 @@ def read_table(source: TableLike, sample_ids: Collection[str] = (), stem: str = 
     )
 
 
-def read_text(path: Path) -> str:
-    """The text of a file, compressed or not, with LF line ends."""
-    try:
-        with pa.input_stream(path) if path.is_file() else path.open("rb") as stream:
-            text = stream.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or as an .xlsx workbook") from None
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror or error}") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def plain_name(name: str) -> str:
-    """A column's name without its letter case and its choice of word separator."""
-    return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
-
-
 def columns_like(table: pd.DataFrame, name: str) -> list[str]:
     """The column with this name, or else those whose names differ from it only in case and word separators."""
     return [name] if name in table else [column for column in table if plain_name(column) == plain_name(name)]
@@ -108,24 +92,9 @@ def find_column(table: pd.DataFrame, name: str, option: str) -> str:
     close = difflib.get_close_matches(name, list(table), 1)
     raise InputError(
         f"{table.attrs['name']} has no column {name!r} ({option}); "
-        + (f"did you mean {close[0]!r}? Its" if close else "its")
+        + (f"did you mean {quoted(close[0])}? Its" if close else "its")
         + f" columns are {examples(table, 60)}"
     )
-
-
-def _read_sheet(path: Path, sample_ids: Collection[str]) -> tuple[str, str]:
-    """The name and the tab-separated text of the first sheet that names many samples, or else of the largest."""
-    try:
-        sheets = pd.read_excel(path, None, engine="openpyxl", header=None, dtype=object, na_filter=False)
-    except Exception as error:  # A damaged workbook fails in zipfile, zlib, the XML parser or openpyxl itself.
-        raise InputError(f"{path} can't be read as an .xlsx workbook ({error}); save it as .xlsx or CSV") from None
-    known = set(sample_ids)
-    named = {name: len(known.intersection(map(str, sheet.to_numpy().flat))) for name, sheet in sheets.items()}
-    fitting = [name for name, count in named.items() if 2 * count > max(named.values())]
-    chosen = fitting[0] if fitting else max(sheets, key=lambda name: sheets[name].size)
-    if len(fitting) > 1:
-        logger.warning("%s: reading only the sheet %r, though %s name samples too", path, chosen, examples(fitting[1:]))
-    return chosen, sheets[chosen].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
 def _name_columns(
@@ -236,7 +205,9 @@ def _assemble(names: list[str], columns: list[pa.ChunkedArray], **attrs: Any) ->
         **{"sheet": None, "separator": None, "header": True, "short_header": False, "not_traits": []},
         **attrs,
         "missing": _FORMAT_CODES.get(attrs["format"], ()),
-        "decimal_commas": any("," in cell and is_number(cell) for cell in top_cells),
+        "decimal_commas": any(
+            cell.count(",") == 1 and "." not in cell.partition(",")[2] and is_number(cell) for cell in top_cells
+        ),
         "unnamed": unnamed,
         "repeated": [name for name, count in seen.items() if count > 1],
     }

@@ -9,18 +9,12 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import MISSING_LABELS, NotNumeric, examples, is_number, labels, likeness, numbers
+from elpgv_dist.phenotypes.cells import NotNumeric, examples, is_number, labels, likeness, mostly_numbers, numbers
 from elpgv_dist.phenotypes.options import PhenotypeOptions
 from elpgv_dist.phenotypes.records import Trait
 from elpgv_dist.phenotypes.tables import find_column
 
 logger = logging.getLogger(__name__)
-
-
-def mostly_numbers(table: pd.DataFrame, column: str) -> bool:
-    """Whether most of a column's values are numbers. A stray word doesn't make it a column of categories."""
-    cells = table[column][~table[column].isin(MISSING_LABELS)].iloc[:1000].tolist()
-    return 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def only_trait(table: pd.DataFrame, used: Collection[str], options: PhenotypeOptions) -> str:

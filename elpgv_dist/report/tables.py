@@ -29,6 +29,7 @@ _REASONS = {
     "not_genotyped": "Not genotyped",
     "missing_covariate": "A covariate or factor is missing",
     "no_weight": "No record weight above 0",
+    "uninformative": "Inform nothing: a fixed effect of their own fits them exactly",
 }
 
 

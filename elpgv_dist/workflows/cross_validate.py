@@ -127,13 +127,15 @@ def _trait_summary(study: Study, evidence: Sequence[Evidence], blends: Sequence[
 
     first = evidence[0]
     sizes = np.array([[len(each.partition.split.training), len(each.partition.split.test)] for each in evidence])
+    design = first.partition.design
+    informative = (design.informative(each.partition.training()) for each in evidence)
     diagnostics = {
         name: means([_numbers(each.estimates[name].details) for each in evidence]) for name in first.estimates
     }
     return {
         **trait_description(study, first.partition.trait),
         "splits": len(evidence),
-        "training_samples": sizes[:, 0].mean(),
+        "training_samples": np.mean([len(design.genotyped_rows(records)) for records in informative]),
         "test_share": sizes[:, 1].sum() / sizes.sum(),
         "weights": means([blend.ensemble.weights for blend in blends]),
         "gebv_weights": means([blend.gebv.weights for blend in blends if blend.gebv]),

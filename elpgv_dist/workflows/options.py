@@ -15,7 +15,7 @@ from elpgv_dist.evaluation.splits import check_split_options
 from elpgv_dist.files import PathLike
 from elpgv_dist.methods.protocol import Method
 from elpgv_dist.methods.registry import DEFAULT_METHODS, MethodSpec, resolve_methods
-from elpgv_dist.phenotypes.lists import IdList
+from elpgv_dist.phenotypes.lists import IdList, as_list
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.qc.options import QcOptions
 from elpgv_dist.workflows.session import Resources
@@ -97,7 +97,7 @@ class ListOptions:
     def __post_init__(self) -> None:
         for name, listed in vars(self).items():
             if listed is not None and not isinstance(listed, str) and not hasattr(listed, "__fspath__"):
-                object.__setattr__(self, name, sorted(map(str, listed)))
+                object.__setattr__(self, name, sorted(as_list(listed, name)))
 
 
 @dataclass(frozen=True)

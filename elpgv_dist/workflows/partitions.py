@@ -50,9 +50,16 @@ def partitions_of(
     partitions = []
     for trait in phenotypes.traits:
         usable = ~np.isnan(trait.values) & ~np.isin(design.sample, np.flatnonzero(~passed))
-        trainable, testable = (usable, usable) if held_out is None else (usable & ~held_out, usable & held_out)
+        offered = usable if held_out is None else usable & ~held_out
+        _check_size(trait, len(design.genotyped_rows(offered)))
+        trainable = design.informative(offered)
+        testable = trainable if held_out is None else usable & held_out
         rows = design.genotyped_rows(trainable)
-        _check_size(trait, len(rows))
+        if len(rows) < FEWEST_TRAINING_SAMPLES:
+            raise InputError(
+                f"nearly every record of {trait.name!r} is alone in its level of a factor, which leaves nothing to "
+                "train on; leave out that --factor or that column of the covariate file, or make it --random"
+            )
         strata = sample_means(design, trait.values, trainable) > 0.5 if trait.binary else None
         dealing: dict[str, Any] = {"groups": phenotypes.groups, "strata": strata, "seed": options.model.seed}
         if (wanted := options.splits) is None:

@@ -103,9 +103,13 @@ def test_row_numbers_are_not_taken_for_ids():
 
 
 def test_low_overlap_shows_both_sides(caplog):
+    caplog.set_level("INFO")
     table = pd.DataFrame({"id": ["a", "b", "x1", "x2", "x3"], "y": range(5)})
     load(table, ["a", "b", "g1", "g2", "g3"])
     assert "2 of 5" in caplog.text and "'x1'" in caplog.text and "'g1'" in caplog.text
+    assert [each.message for each in caplog.records if each.levelname == "WARNING"] == [
+        "the DataFrame: 2 of 5 IDs match the genotypes."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +193,11 @@ def test_new_samples_take_the_codes_of_the_fit():
     encoding = json.loads(json.dumps(load(factors="site", covariates="cover", random="block").encoding))
     new = pd.DataFrame({"name": ["n1", "n2", "n3", "n4"], "site": ["west", "east", "south", "south"]})
     design = encode_new(encoding, new.assign(cover=[1.5, 2, 3, None]), ["n3", "n2", "n1", "n4"])
-    assert design.sample.tolist() == [0, 2]
+    assert design.sample.tolist() == [0, 1, 2, 3]
     assert design.factors[0].levels == ("north", "south", "west")
-    assert design.factors[0].codes.tolist() == [1, 2]
-    assert design.covariates.tolist() == [[3], [1.5]]
+    assert design.factors[0].codes.tolist() == [1, -1, 2, 1]
+    np.testing.assert_array_equal(design.covariates.ravel(), [3, 2, 1.5, np.nan])
+    with pytest.raises(InputError, match=r"'West'.*resembles 'west'"):
+        encode_new(encoding, new.assign(cover=1).replace("west", "West"), ["n1", "n2", "n3", "n4"])
+    with pytest.raises(InputError, match=r"'n1'.*resembles 'N1'"):
+        encode_new(encoding, new.assign(cover=1), ["N1", "n2", "n3", "n4"], id="name")

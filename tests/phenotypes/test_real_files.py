@@ -45,7 +45,8 @@ def load(data, genotypes, file, **options):
 )
 def test_published_files_load_as_they_are(data, genotypes, file, options, column, matched, records):
     report = load(data, genotypes, file, **options).report
-    assert (report["id_column"], report["matched"], report["records"]) == (column, matched, records)
+    joined = report["records"] + report["dropped"]["uninformative"]
+    assert (report["id_column"], report["matched"], joined) == (column, matched, records)
 
 
 def test_tassel_and_gapit_forms_of_one_table_agree(data):

@@ -65,8 +65,8 @@ class OtherEffects:
         return cls(float(average[0]), centres, slopes, terms[:n_factors], terms[n_factors:], ratios)
 
     def fixed_part(self, design: Design) -> Array:
-        """Each record's fixed effects, the intercept included. A level that training never saw counts as average."""
-        part = self.average + (design.covariates - self.centres) @ self.slopes
+        """Each record's fixed effects, the intercept included. An unseen level or a NaN counts as average."""
+        part = self.average + np.nan_to_num(design.covariates - self.centres) @ self.slopes
         for term, effects in zip(design.factors, self.factors, strict=True):
             part += np.nan_to_num(_of_records(effects, term))
         return part
