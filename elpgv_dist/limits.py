@@ -35,3 +35,15 @@ TABLE_COLUMNS = 200_000
 
 SHEET_CELLS = 50_000_000
 """A sheet's rows times its columns, up to the last that are filled: all of Excel's rows, with 47 columns."""
+
+STORE_AXIS = 2**30
+"""The markers, or the samples, of a Zarr store. The largest imputation panels have under half as many markers."""
+
+STORE_CHUNK_BYTES = 2**31
+"""One chunk of a Zarr store, expanded. Blosc takes no more, and bio2zarr's chunks of calls have 20 MB."""
+
+STORE_METADATA_BYTES = 2**27
+"""One metadata file of a Zarr store. A VCF header with a million contigs has under half of this."""
+
+STORE_PLOIDY = 127
+"""The alleles of one call in a Zarr store."""

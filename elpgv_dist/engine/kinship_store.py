@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zarr
-from numcodecs import VLenUTF8
+from numcodecs import Blosc
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster import check_visible
@@ -20,6 +21,7 @@ from elpgv_dist.engine.kinship import Tile, cross_product, lower_tiles, tile_cos
 from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.files import PathLike, atomic, fingerprint, locked, private_folder, remove
 from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore, codecs, seal
 
 if TYPE_CHECKING:
     from elpgv_dist.cluster.runner import Runner
@@ -27,34 +29,31 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MATRIX = "stat_genomic_relationship"
 _USED = "variant_used"
 _MEANS = "variant_mean_dosage"
 _RECORD = "elpgv_kinship"
 _CHECKED_ROWS = 32
+# Both formats hold the same numbers, so a store of either answers the same request.
+_RECIPE_VERSION = 1
+_REMAKE = (
+    "make it again with `elpgv kinship --overwrite`, from the same files and --keep, --remove, --extract and --exclude"
+)
 
 
 def kinship_recipe(packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64]) -> str:
     """A fingerprint of all that a stored kinship depends on."""
-    return fingerprint(FORMAT_VERSION, packed.digest, packed.ploidy, sample_ids, markers)
+    return fingerprint(_RECIPE_VERSION, packed.digest, packed.ploidy, sample_ids, markers)
 
 
 def whole_recipe(store: Path) -> str | None:
-    """The recipe of a stored kinship; None if `store` is anything else, or has lost tiles."""
-    record = _read_record(store)
-    if record is None or record.get("format_version") != FORMAT_VERSION or _missing_tiles(store, record["samples"]):
-        return None
-    return str(record["recipe"])
-
-
-def _read_record(path: Path) -> dict[str, Any] | None:
-    """What a stored kinship says that it was made from; None if `path` is anything else."""
+    """The recipe of a stored kinship; None if `store` is anything else, or is damaged."""
     try:
-        record: dict[str, Any] = zarr.open_group(str(path), mode="r").attrs[_RECORD]
-    except (OSError, KeyError, ValueError):
+        record = _open(store).attributes()[_RECORD]
+        return None if _damaged_tiles(store, record["samples"]) else str(record["recipe"])
+    except (InputError, KeyError):
         return None
-    return record
 
 
 def write_kinship(
@@ -73,9 +72,12 @@ def write_kinship(
         for other in folder.iterdir():
             if other.is_dir() and other != draft:
                 remove(other)
-        if not draft.exists():
+        if not _can_resume(draft):
             _create(draft, packed, sample_ids, markers, recipe)
-        tiles = _missing_tiles(draft, packed.n_samples)
+        tiles = _damaged_tiles(draft, packed.n_samples)
+        # Zarr would read what is there before it writes a tile at the matrix's edge.
+        for tile in (*tiles, *(tile[::-1] for tile in tiles)):
+            (draft / MATRIX / _tile_name(tile, packed.n_samples)).unlink(missing_ok=True)
         _check_disk(draft, tiles, packed.n_samples)
         for _ in runner.run("Kinship", tile_tasks(packed, markers, draft, tiles), tile_costs(tiles)):
             pass
@@ -102,13 +104,13 @@ def _create(
     used[markers] = True
     with atomic(draft, folder=True) as folder:
         root = zarr.open_group(str(folder), mode="w-")
-        # Kinships hardly compress, and a plain chunk's size tells whether it is whole.
-        matrix = root.create(MATRIX, shape=(n, n), chunks=(edge, edge), dtype="<f4", compressor=None, fill_value=np.nan)
+        # Kinships hardly compress.
+        plain = codecs("<f4", None)
+        matrix = root.create(MATRIX, shape=(n, n), chunks=(edge, edge), dtype="<f4", fill_value=np.nan, **plain)
         matrix.attrs["_ARRAY_DIMENSIONS"] = ["samples_0", "samples_1"]
-        ids = root.array("sample_id", np.asarray(sample_ids, object), object_codec=VLenUTF8(), fill_value=None)
-        ids.attrs["_ARRAY_DIMENSIONS"] = ["samples"]
-        for name, values in ((_USED, used), (_MEANS, packed.means)):
-            root.array(name, values, fill_value=None).attrs["_ARRAY_DIMENSIONS"] = ["variants"]
+        for name, values in (("sample_id", np.asarray(sample_ids, object)), (_USED, used), (_MEANS, packed.means)):
+            array = root.array(name, values, fill_value=None, **codecs(values.dtype, Blosc("lz4")))
+            array.attrs["_ARRAY_DIMENSIONS"] = ["samples" if name == "sample_id" else "variants"]
         root.attrs[_RECORD] = {
             "format_version": FORMAT_VERSION,
             "estimator": "VanRaden",
@@ -119,17 +121,41 @@ def _create(
             "scale": vanraden_scale(packed.means[markers], packed.ploidy),
             "recipe": recipe,
         }
-        zarr.consolidate_metadata(str(folder))
+        seal(folder)
+
+
+def _can_resume(draft: Path) -> bool:
+    try:
+        return CHECKSUMS in _open(draft)
+    except InputError:
+        return False
+
+
+def _tile_name(tile: Tile, n_samples: int) -> str:
+    return ".".join(str(band.start // tile_edge(n_samples)) for band in tile)
+
+
+def _tiles_lacking(whole: Container[str], n_samples: int) -> list[Tile]:
+    tiles = lower_tiles(n_samples, tile_edge(n_samples))
+    return [tile for tile in tiles if not all(_tile_name(each, n_samples) in whole for each in (tile, tile[::-1]))]
 
 
 def _missing_tiles(store: Path, n_samples: int) -> list[Tile]:
-    edge = tile_edge(n_samples)
-    whole = {file.name for file in (store / MATRIX).glob("*[0-9]") if file.stat().st_size == 4 * edge * edge}
+    """The tiles that are absent or cut short."""
+    size = 4 * tile_edge(n_samples) ** 2
+    return _tiles_lacking(
+        {file.name for file in (store / MATRIX).glob("*[0-9]") if file.stat().st_size >= size}, n_samples
+    )
 
-    def written(band: slice, other: slice) -> bool:
-        return f"{band.start // edge}.{other.start // edge}" in whole
 
-    return [tile for tile in lower_tiles(n_samples, edge) if not (written(*tile) and written(*tile[::-1]))]
+def _damaged_tiles(store: Path, n_samples: int) -> list[Tile]:
+    """The tiles that are absent or fail their checks. This reads them all."""
+    files, whole = CheckedStore(store), set()
+    for name in files.listdir(MATRIX):
+        with suppress(ValueError, OSError):
+            files.chunk(MATRIX, name)
+            whole.add(name)
+    return _tiles_lacking(whole, n_samples)
 
 
 def _check_disk(store: Path, tiles: list[Tile], n_samples: int) -> None:
@@ -170,8 +196,12 @@ class StoredKinship:
 
     def load(self, rows: NDArray[np.int64], columns: NDArray[np.int64] | None = None) -> NDArray[np.float32]:
         """K between sorted samples; without `columns`, between `rows` and themselves."""
-        matrix = zarr.open_array(str(self.path / MATRIX), mode="r")
-        values: NDArray[np.float32] = matrix.oindex[rows, rows if columns is None else columns]
+        store = CheckedStore(self.path, remedy=_REMAKE)
+        with store.damage_explained():
+            matrix = store.array(MATRIX)
+            values: NDArray[np.float32] = matrix.oindex[rows, rows if columns is None else columns]
+            if CHECKSUMS not in store:
+                _check_values(values, symmetric=columns is None)
         values *= self.stored_scale / self.scale
         for markers, sign in ((self.added, 1), (self.dropped, -1)):
             for band in spans(len(rows) if len(markers) else 0, matrix.chunks[0]):
@@ -179,6 +209,14 @@ class StoredKinship:
                 change *= sign / self.scale
                 values[band] += change
         return values
+
+
+def _check_values(values: NDArray[np.float32], symmetric: bool) -> None:
+    """Version 1 has no checksums, but it holds each kinship twice."""
+    for band in spans(len(values), 128):
+        own = values[band]
+        if not np.isfinite(own).all() or (symmetric and not np.allclose(own, values[:, band].T, atol=1e-5)):
+            raise ValueError("its matrix is not finite and symmetric")
 
 
 def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] | None = None) -> StoredKinship:
@@ -197,22 +235,20 @@ def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] |
         If the store is damaged, or is of other samples, markers or calls.
     """
     store = Path(path).resolve()
-    record = _checked_record(store)
-    root = zarr.open_group(str(store), mode="r")
-    remake = "make it again with `elpgv kinship`, from the same files and --keep, --remove, --extract and --exclude"
-    try:
-        n_samples, used = root[MATRIX].shape[0], root[_USED][:]
-    except (KeyError, ValueError, RuntimeError):
-        raise InputError(f"{path} is damaged; {remake}") from None
+    files = _open(store)
+    with files.damage_explained():
+        record = files.attributes()[_RECORD]
+        n_samples, used = files.array(MATRIX).shape[0], files.array(_USED)[:]
     if (n_samples, len(used)) != (genotypes.n_samples, genotypes.n_markers):
         raise InputError(
             f"{path} was made from {n_samples:,} samples and {len(used):,} markers, but these genotypes have "
-            f"{genotypes.n_samples:,} and {genotypes.n_markers:,}; {remake}"
+            f"{genotypes.n_samples:,} and {genotypes.n_markers:,}; {_REMAKE}"
         )
     if lost := _missing_tiles(store, n_samples):
-        raise InputError(f"{path} is damaged, as {len(lost):,} of its tiles are absent or cut short; {remake}")
-    if not _made_from(root, genotypes):
-        raise InputError(f"{path} was made from other genotypes, or from these in another order; {remake}")
+        raise InputError(f"{path} is damaged, as {len(lost):,} of its tiles are absent or cut short; {_REMAKE}")
+    with files.damage_explained():
+        if not _made_from(files, genotypes):
+            raise InputError(f"{path} was made from other genotypes, or from these in another order; {_REMAKE}")
     wanted = np.arange(len(used)) if markers is None else markers
     added, dropped = wanted[~used[wanted]], np.setdiff1d(np.flatnonzero(used), wanted)
     if len(added) + len(dropped) > len(wanted) / 4:
@@ -226,36 +262,45 @@ def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] |
     return StoredKinship(store, scale, record["scale"], genotypes, added, dropped)
 
 
-def _made_from(root: zarr.Group, genotypes: Packed) -> bool:
+def _made_from(store: CheckedStore, genotypes: Packed) -> bool:
     """The same calls have another digest when they come from another format: then recompute some rows of K."""
-    record = root.attrs[_RECORD]
+    record = store.attributes()[_RECORD]
     if (record["counts"], record["ploidy"]) != (_counts_digest(genotypes), genotypes.ploidy):
         return False
     if record["genotypes"] == genotypes.digest:
         return True
-    if not np.allclose(root[_MEANS][:], genotypes.means, rtol=0, atol=1e-7):
+    if not np.allclose(store.array(_MEANS)[:], genotypes.means, rtol=0, atol=1e-7):
         return False
     rows = np.arange(min(_CHECKED_ROWS, genotypes.n_samples))
-    calls = genotypes.decode(np.arange(genotypes.n_markers), rows) * root[_USED][:][:, None]
-    return np.allclose(genotypes.multiply(calls).T / record["scale"], root[MATRIX][: len(rows)], rtol=1e-5, atol=1e-5)
+    calls = genotypes.decode(np.arange(genotypes.n_markers), rows) * store.array(_USED)[:][:, None]
+    stored = store.array(MATRIX)[: len(rows)]
+    return np.allclose(genotypes.multiply(calls).T / record["scale"], stored, rtol=1e-5, atol=1e-5)
 
 
 def _counts_digest(packed: Packed) -> str:
     return fingerprint(packed.marker_counts, packed.sample_missing)
 
 
-def _checked_record(store: Path) -> dict[str, Any]:
-    if not store.exists():
-        raise InputError(f"there is no kinship at {store}; make one with `elpgv kinship`")
-    record = _read_record(store)
+def _open(path: Path) -> CheckedStore:
+    """Open a stored kinship, and check all but its tiles."""
+    if not path.exists():
+        raise InputError(f"there is no kinship at {path}; make one with `elpgv kinship`")
+    store = CheckedStore(path, remedy=_REMAKE)
+    record = store.attributes().get(_RECORD) if path.is_dir() else None
     if record is None:
         raise InputError(
-            f"{store} was not written by `elpgv kinship`, so the markers behind it are unknown; "
+            f"{path} was not written by `elpgv kinship`, so the markers behind it are unknown; "
             "make one with that command, or leave --kinship out"
         )
-    if record.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{store} has format version {record.get('format_version')}, but this release reads version "
-            f"{FORMAT_VERSION}; make it again with `elpgv kinship`"
-        )
-    return record
+    with store.damage_explained():
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {record['format_version']}, which is newer than this elpgv_dist can read "
+                f"(version {FORMAT_VERSION}); upgrade elpgv_dist, or make it again with `elpgv kinship`"
+            )
+        if record["format_version"] > 1:
+            store.check_metadata()
+        for name in ("sample_id", _USED, _MEANS):
+            store.check_array(name)
+            store.array(name)[:]
+    return store

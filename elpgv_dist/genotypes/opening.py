@@ -21,6 +21,7 @@ from elpgv_dist.genotypes.formats.vcf import convert_vcf
 from elpgv_dist.genotypes.formats.vcf_zarr import open_dataset, open_store
 from elpgv_dist.genotypes.reading import came_from, derive, find_companion, uncompressed
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.store import is_store
 from elpgv_dist.genotypes.text.numbers import CENTRED, USUAL_CALLS, Hints
 from elpgv_dist.genotypes.text.tables import convert_text
 from elpgv_dist.genotypes.views import at_ploidy, concatenate
@@ -114,7 +115,11 @@ def is_genotypes(given: Any) -> bool:
     """Whether something is a Dataset, or a path whose name marks a format that holds genotypes alone."""
     if not isinstance(given, str | os.PathLike):
         return hasattr(given, "data_vars")
-    return uncompressed(Path(given)).name.lower().endswith((*_IN_PLACE, *_CONVERTERS, ".zarr", ".vcz", ".hmp.txt"))
+    return (
+        uncompressed(Path(given))
+        .name.lower()
+        .endswith((*_IN_PLACE, *_CONVERTERS, ".zarr", ".vcz", ".zarr.zip", ".vcz.zip", ".hmp.txt"))
+    )
 
 
 def files_fingerprint(genotypes: Any) -> str:
@@ -152,7 +157,7 @@ def _open_files(paths: Sequence[Path], work_dir: Path, runner: Runner, hints: Hi
     opened: dict[Path, Source] = {}
     folders: dict[Path, Path] = {}
     for path in paths:
-        if path.is_dir():
+        if is_store(path):
             opened[path] = open_store(path)
         elif path.suffix.lower() in _IN_PLACE:
             opened[path] = _IN_PLACE[path.suffix.lower()](path)

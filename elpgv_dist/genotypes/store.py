@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,20 +12,35 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from elpgv_dist import limits
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, atomic
 from elpgv_dist.genotypes.calls import as_calls
-from elpgv_dist.genotypes.reading import Read, as_counts, damage_reported, families_of, spans
+from elpgv_dist.genotypes.reading import Read, as_counts, families_of, spans
 from elpgv_dist.genotypes.source import Source
 
 if TYPE_CHECKING:
     import xarray as xr
     import zarr
 
-STORE_VERSION = 1
+    from elpgv_dist.zarr_stores import Absent, CheckedStore
+
+STORE_VERSION = 2
 # Variants and samples of a chunk: 32 MB of diploid calls, and 15,000 files an array at 500,000 x 500,000.
 CHUNKS = (2048, 8192)
+LABELS = (
+    "sample_id",
+    "sample_family_id",
+    "contig_id",
+    "variant_contig",
+    "variant_position",
+    "variant_id",
+    "variant_allele",
+)
+CALLS = ("call_dosage", "call_dosage_mask", "call_DS", "call_genotype", "call_genotype_mask")
+# No chunk of these is ever all blank, so no writer leaves one out.
+NEVER_BLANK = ("sample_id", "contig_id", "variant_id", "variant_allele")
 
 
 def write_store(source: Source, out: PathLike, runner: Runner) -> None:
@@ -44,6 +60,8 @@ def write_store(source: Source, out: PathLike, runner: Runner) -> None:
     """
     import zarr
 
+    from elpgv_dist.zarr_stores import seal
+
     with atomic(Path(out).absolute(), folder=True) as draft:
         group = zarr.open_group(str(draft), mode="a")
         group.attrs.update(
@@ -61,11 +79,13 @@ def write_store(source: Source, out: PathLike, runner: Runner) -> None:
         ]
         for _ in runner.run("Writing the store", tasks):
             pass
-        zarr.consolidate_metadata(str(draft))
+        seal(draft)
 
 
 def _create(group: zarr.Group, name: str, dimensions: list[str], shape: tuple[int, ...], dtype: Any) -> zarr.Array:
-    from numcodecs import Blosc, VLenUTF8
+    from numcodecs import Blosc
+
+    from elpgv_dist.zarr_stores import codecs
 
     steps = dict(zip(("variants", "samples"), CHUNKS, strict=True))
     bytewide = np.dtype(dtype).itemsize == 1
@@ -76,8 +96,7 @@ def _create(group: zarr.Group, name: str, dimensions: list[str], shape: tuple[in
         dtype=dtype,
         # xarray would read every value that equals a fill value as missing.
         fill_value=None,
-        compressor=Blosc("zstd", 1, Blosc.BITSHUFFLE if bytewide else Blosc.SHUFFLE, blocksize=1 << 18),
-        object_codec=VLenUTF8() if np.dtype(dtype).kind == "O" else None,
+        **codecs(dtype, Blosc("zstd", 1, Blosc.BITSHUFFLE if bytewide else Blosc.SHUFFLE, blocksize=1 << 18)),
     )
     array.attrs["_ARRAY_DIMENSIONS"] = dimensions
     return array
@@ -133,35 +152,78 @@ def open_group(store: str, mode: str = "r") -> zarr.Group:
     return zarr.open_group(store, mode=mode)
 
 
-def check_store(path: Path) -> None:
-    """Raise `InputError` unless a folder is a store of genotypes that this version can read."""
-    if (path / "zarr.json").is_file():
+def is_store(path: Path) -> bool:
+    """Whether genotypes are to be read as a store: they are a folder, or a zip file that is named as one."""
+    return path.is_dir() or path.name.lower().endswith((".vcz.zip", ".zarr.zip"))
+
+
+def checked_store(path: Path) -> CheckedStore:
+    """Open a store of genotypes, having checked all that can be checked without reading every call."""
+    from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore
+
+    store = CheckedStore(path)
+    if "zarr.json" in store:
         raise InputError(
             f"{path} is a Zarr format 3 store, and sgkit reads only format 2. "
             "Write it again with zarr_format=2, or give the file that it was made from"
         )
-    if not (path / ".zgroup").is_file():
-        raise InputError(f"{path} is a folder, but not a Zarr store. Give a store, or the genotype files themselves")
-    with damage_reported(path, "a Zarr store", ValueError):
-        group = open_group(str(path))
-        version = group.attrs.get("elpgv_store_version", 0)
-        # Zarr runs whichever codecs a store names, and pickle would run code from it.
-        described = [json.loads(file.read_bytes()) for file in (*path.glob("*/.zarray"), *path.glob(".zmetadata"))]
-    if '"id": "pickle"' in json.dumps(described):
-        raise InputError(f"{path} holds pickled arrays, which could run code; write its text as vlen-utf8")
-    if version > STORE_VERSION:
-        raise InputError(f"{path} was written by a newer elpgv_dist (store version {version}); upgrade to read it")
-    # We write every chunk and no fill value, so Zarr would give arbitrary memory for a chunk that has been lost.
-    if version and any(array.size and array.nchunks_initialized < array.nchunks for _, array in group.arrays()):
-        raise InputError(f"{path} lacks some of its chunks; copy or convert it again")
+    if ".zgroup" not in store:
+        form = "folder" if path.is_dir() else "zip file"
+        raise InputError(f"{path} is a {form}, but not a Zarr store. Give a store, or the genotype files themselves")
+    with store.damage_explained():
+        attributes = store.attributes()
+        version = attributes.get("elpgv_store_version", 0)
+        if version > STORE_VERSION:
+            raise InputError(f"{path} was written by a newer elpgv_dist (store version {version}); upgrade to read it")
+        store.absent = _absent_chunks(attributes)
+        # A copy that sgkit saved has our attributes, but not this file.
+        if CHECKSUMS in store:
+            store.check_metadata()
+        listed = json.loads(store[".zmetadata"])["metadata"] if version and ".zmetadata" in store else {}
+        names = [name for name in (*LABELS, *CALLS) if f"{name}/.zarray" in listed or store.listdir(name)]
+        for name in names:
+            store.check_array(name, dense=name in NEVER_BLANK)
+        _check_shapes({name: store.array(name).shape for name in names})
+        if store.absent == "zeros" and {"call_genotype", "call_genotype_mask"} <= set(names):
+            _check_against_mask(store)
+    return store
+
+
+def _absent_chunks(attributes: dict[str, Any]) -> Absent:
+    """From 0.1.8 on, bio2zarr leaves out the chunks that are all zero. Until then it wrote them all, as we do."""
+    if release := re.match(r"bio2zarr-(\d+)\.(\d+)\.?(\d*)", str(attributes.get("source"))):
+        return "zeros" if tuple(int(part or 0) for part in release.groups()) >= (0, 1, 8) else "damage"
+    return "damage" if "elpgv_store_version" in attributes else "fill"
+
+
+def _check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
+    sizes: dict[str, int] = {}
+    for name, shape in shapes.items():
+        axes = {"sample": ["samples"], "variant": ["markers"], "call": ["markers", "samples"]}.get(
+            name.split("_")[0], []
+        )
+        for axis, size in zip([*axes, *["alleles a call"] * name.startswith("call_genotype")], shape, strict=False):
+            if sizes.setdefault(axis, size) != size:
+                raise ValueError(f"{name} has {size:,} {axis}, but other arrays have {sizes[axis]:,}")
+    if sizes.get("alleles a call", 0) > limits.STORE_PLOIDY:
+        raise ValueError(f"it claims a ploidy above the limit of {limits.STORE_PLOIDY}")
+
+
+def _check_against_mask(store: CheckedStore) -> None:
+    """A chunk that has missing calls is not all zero, so it was written."""
+    calls, mask = "call_genotype", "call_genotype_mask"
+    if store.array(calls).chunks == store.array(mask).chunks and store.chunks(mask)[0] - store.chunks(calls)[0]:
+        raise ValueError(f"{calls} lacks some of its chunks")
 
 
 def load_store(path: PathLike) -> xr.Dataset:
-    """Open a store as the lazy Dataset that `sgkit.load_dataset` gives, without the cost of importing sgkit."""
+    """Open a store as the lazy Dataset that `sgkit.load_dataset` gives, with every chunk checked as it is read."""
     import xarray as xr
 
-    store = Path(path).absolute()
-    check_store(store)
-    dataset = xr.open_zarr(str(store), concat_characters=False, consolidated=(store / ".zmetadata").is_file())
+    store = checked_store(Path(path).absolute())
+    with store.damage_explained():
+        dataset = xr.open_zarr(store, concat_characters=False, consolidated=False)
+    # Only a Dataset that Zarr read unchecked is traced back to its store.
+    dataset.encoding.pop("source", None)
     masks = [name for name in dataset if str(name).endswith("_mask")]
     return dataset.assign({name: dataset[name].astype(bool) for name in masks})

@@ -22,7 +22,7 @@ from elpgv_dist.results.blend import Blend
 from elpgv_dist.results.stores import Store, damage_explained, write_arrays
 
 MODEL, TRAINING = "model.zarr", "training.zarr"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RELIABILITY = "gblup_reliability"
 
 _MODEL_FORMAT, _TRAINING_FORMAT = "elpgv model", "elpgv training samples"
@@ -112,7 +112,16 @@ def read_model(path: Path, *, training: bool = True) -> TrainedModel:
     with damage_explained(path):
         variants = pd.DataFrame(stores[0].group("variants"))[list(_VARIANT_COLUMNS)]
         traits = {each["name"]: _read_trait(stores, each, f"traits/{k}") for k, each in enumerate(saved["traits"])}
+        _check_markers(variants, traits)
         return TrainedModel(saved["run"], variants, saved["ploidy"], traits, saved["reading"], saved["encoding"])
+
+
+def _check_markers(variants: pd.DataFrame, traits: dict[str, TraitModel]) -> None:
+    """Version 1 has no checksums, so this is what shows some damage to it."""
+    models = [model for trait in traits.values() for model in trait.models.values() if model.kind == "additive"]
+    for values in (variants["mean"], *(model.arrays()["effects"] for model in models)):
+        if len(values) != len(variants) or not np.isfinite(values).all():
+            raise ValueError("some markers lack a finite mean or effect")
 
 
 def _trait_arrays(trait: TraitModel, prefix: str) -> Arrays:
@@ -130,7 +139,8 @@ def _read_trait(stores: list[Store], saved: dict[str, Any], prefix: str) -> Trai
     models = {}
     for number, (name, kind) in enumerate(saved["models"]):
         # Without training.zarr some models lack arrays, and a user's own estimator is never stored.
-        with suppress(*(() if kind == "additive" else (KeyError,))):
+        may_lack = kind == "estimator" or (kind != "additive" and len(stores) == 1)
+        with suppress(*((KeyError,) if may_lack else ())):
             models[name] = model_from_arrays(kind, group(f"models/{number}"))
     records = group("records")
     table = pd.DataFrame({name: records[f"training_{name}"] for name in _RECORD_COLUMNS}) if records else None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +14,10 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import atomic
 
-# Zarr hands each chunk to whichever codecs the store names, and one of its codecs is pickle.
-_SAFE_CODECS = {"blosc", "vlen-utf8"}
+if TYPE_CHECKING:
+    from elpgv_dist.zarr_stores import CheckedStore
+
+_REMEDY = "copy it again, or repeat the run"
 
 
 def check_version(path: Path, saved: Mapping[str, Any], kind: str, version: int) -> None:
@@ -33,48 +34,50 @@ def check_version(path: Path, saved: Mapping[str, Any], kind: str, version: int)
 def write_arrays(path: Path, attributes: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
     """Write a store, whole and private. Arrays of objects hold text."""
     import zarr
-    from numcodecs import Blosc, VLenUTF8
+    from numcodecs import Blosc
+
+    from elpgv_dist.zarr_stores import codecs, seal
 
     with atomic(path, folder=True) as draft:
         root = zarr.open_group(str(draft), mode="w-")
         root.attrs.put(dict(attributes))
         for name, values in arrays.items():
             array = np.asarray(values)
-            text = VLenUTF8() if array.dtype == object else None
-            root.array(name, array, compressor=Blosc("lz4"), object_codec=text, fill_value=None)
+            root.array(name, array, fill_value=None, **codecs(array.dtype, Blosc("lz4")))
+        seal(draft)
 
 
 @dataclass(frozen=True)
 class Store:
     """A store that is open for reading."""
 
-    path: Path
+    files: CheckedStore
     attributes: dict[str, Any]
 
     @classmethod
     def open(cls, path: Path, kind: str, version: int) -> Store:
-        """Read the attributes, and check the format and its version."""
-        with damage_explained(path):
-            attributes = json.loads((path / ".zattrs").read_text(encoding="utf-8"))
+        """Read the attributes, and check the format, its version and the checksums, which version 1 lacks."""
+        from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore
+
+        files = CheckedStore(path, remedy=_REMEDY)
+        with files.damage_explained():
+            if ".zattrs" not in files:
+                raise ValueError("its attributes are missing")
+        attributes = files.attributes()
         check_version(path, attributes, kind, version)
-        return cls(path, attributes)
+        if attributes["format_version"] > 1 or CHECKSUMS in files:
+            files.check_metadata()
+        return cls(files, attributes)
 
     def group(self, name: str) -> dict[str, NDArray[Any]]:
-        """All the arrays directly in a group; none if there is no such group."""
-        return {file.parent.name: self._array(file.parent) for file in (self.path / name).glob("*/.zarray")}
+        """All the arrays in a group of arrays; none if there is no such group."""
+        folders = (self.files.path / name).glob("[!.]*/")
+        return {folder.name: self._array(f"{name}/{folder.name}") for folder in folders}
 
-    def _array(self, folder: Path) -> NDArray[Any]:
-        import zarr
-
-        with damage_explained(self.path):
-            metadata = json.loads((folder / ".zarray").read_text(encoding="utf-8"))
-            codecs = {codec["id"] for codec in (metadata["compressor"], *(metadata["filters"] or ())) if codec}
-            if not codecs <= _SAFE_CODECS:
-                raise ValueError(f"{folder.name} uses the codec {min(codecs - _SAFE_CODECS)!r}, which we never write")
-            array = zarr.open_array(str(folder), mode="r")
-            if array.size and len(list(folder.glob("[0-9]*"))) < array.nchunks:
-                raise ValueError(f"part of {folder.name} is missing")
-            return np.asarray(array[...])
+    def _array(self, name: str) -> NDArray[Any]:
+        self.files.check_array(name)
+        with self.files.damage_explained():
+            return np.asarray(self.files.array(name)[...])
 
 
 @contextmanager
@@ -85,4 +88,4 @@ def damage_explained(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (FileNotFoundError, NotADirectoryError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or incomplete ({error}); copy it again, or repeat the run") from None
+        raise InputError(f"{path} is damaged or incomplete ({error}); {_REMEDY}") from None

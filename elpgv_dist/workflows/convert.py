@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import open_source
-from elpgv_dist.genotypes.store import STORE_VERSION, load_store, write_store
+from elpgv_dist.genotypes.store import STORE_VERSION, is_store, load_store, write_store
 from elpgv_dist.workflows.session import ResourceOptions, Resources, open_session
 from elpgv_dist.workflows.targets import check_target
 
@@ -62,8 +62,8 @@ def open_genotypes(
 ) -> xr.Dataset:
     """Open genotypes as the lazy Dataset that `sgkit.load_dataset` gives.
 
-    A store is opened where it is. Files are first converted to a store in `work_dir`, which is used again until
-    they change; without `work_dir`, to a private temporary folder that is removed when Python exits.
+    A store, zipped or not, is opened where it is. Files are first converted to a store in `work_dir`, which is
+    used again until they change; without `work_dir`, to a private temporary folder that is removed when Python exits.
 
     Parameters
     ----------
@@ -84,7 +84,7 @@ def open_genotypes(
     files = [Path(file) for path in paths for file in (path if isinstance(path, list | tuple) else [path])]  # type: ignore[arg-type]
     if not files:
         raise InputError("open_genotypes needs the path of a store, or of one or more genotype files")
-    if len(files) == 1 and files[0].expanduser().is_dir():
+    if len(files) == 1 and is_store(files[0].expanduser()):
         return load_store(files[0].expanduser())
     if resources.get("work_dir") is None:
         resources["work_dir"] = temporary = Path(tempfile.mkdtemp(prefix="elpgv-"))

@@ -144,8 +144,8 @@ def test_absent_foreign_damaged_and_newer_stores_are_refused(packed, stored, tmp
     (stored / MATRIX / "0.1").write_bytes(b"cut")
     with pytest.raises(InputError, match="damaged"):
         open_kinship(stored, packed)
-    zarr.open_group(str(stored)).attrs["elpgv_kinship"] = {"format_version": 2}
-    with pytest.raises(InputError, match="format version 2"):
+    zarr.open_group(str(stored)).attrs["elpgv_kinship"] = {"format_version": 3}
+    with pytest.raises(InputError, match="format version 3"):
         open_kinship(stored, packed)
 
 

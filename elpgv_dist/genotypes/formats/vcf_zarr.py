@@ -16,12 +16,15 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.files import file_fingerprint
 from elpgv_dist.genotypes.calls import count_alleles
 from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites
+from elpgv_dist.genotypes.loaded import checked_arrays
 from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, damage_reported, derive
-from elpgv_dist.genotypes.store import check_store, open_group
+from elpgv_dist.genotypes.store import CALLS, LABELS, checked_store
 from elpgv_dist.genotypes.strays import NOT_MARKERS
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from elpgv_dist.zarr_stores import CheckedStore
 
 # In order of preference: dosages win over hard calls.
 _CALLS = ("call_dosage", "call_DS", "call_genotype")
@@ -30,28 +33,26 @@ Fetch = Callable[[str, slice, slice], Read]
 
 def open_store(path: Path) -> Genotypes:
     """Read a store in place, with Zarr alone."""
-    check_store(path)
-    with damage_reported(path, "a Zarr store", ValueError, RuntimeError, IndexError):
-        group = open_group(str(path))
-        arrays = dict(group.arrays())
-        source = _open(str(path), arrays, group.attrs, partial(_fetch_stored, str(path)))
+    store = checked_store(path)
+    with store.damage_explained():
+        arrays = {name: store.array(name) for name in (*LABELS, *CALLS) if f"{name}/.zarray" in store}
+        source = _open(str(path), arrays, store.attributes(), partial(_fetch_stored, store))
     calls = arrays[source.description["field"]]
     return derive(source, chunks=calls.chunks[:2], fingerprint=file_fingerprint(path))
 
 
-def _fetch_stored(store: str, name: str, variants: slice, samples: slice) -> Read:
+def _fetch_stored(store: CheckedStore, name: str, variants: slice, samples: slice) -> Read:
     return partial(_read_stored, store, name, variants, samples)
 
 
-def _read_stored(store: str, name: str, variants: slice, samples: slice) -> NDArray[Any]:
-    with damage_reported(store, "a Zarr store", ValueError, RuntimeError):
-        return open_group(store)[name][variants, samples]
+def _read_stored(store: CheckedStore, name: str, variants: slice, samples: slice) -> NDArray[Any]:
+    with store.damage_explained():
+        return store.array(name)[variants, samples]
 
 
 def open_dataset(dataset: xr.Dataset) -> Genotypes:
     """Read a Dataset from its own arrays, so that a subset or an edited one is read as it is."""
-    dataset = dataset.transpose("variants", "samples", ..., missing_dims="ignore")
-    arrays = {str(name): variable.data for name, variable in dataset.variables.items()}
+    arrays = checked_arrays(dataset.transpose("variants", "samples", ..., missing_dims="ignore"))
     source = _open("the Dataset", arrays, dataset.attrs, partial(_fetch_array, arrays))
     chunks = getattr(arrays[source.description["field"]], "chunksize", source.chunks)
     return derive(source, chunks=chunks[:2], description={**source.description, "format": "sgkit Dataset"})
@@ -72,14 +73,15 @@ def _compute(piece: Any) -> NDArray[Any]:
     import dask.array
 
     graph = {key: task.result() if hasattr(task, "result") else task for key, task in piece.dask.items()}
-    return dask.array.Array(graph, piece.name, piece.chunks, piece.dtype).compute(scheduler="synchronous")
+    with damage_reported("the Dataset", "a Zarr store", RuntimeError):
+        return dask.array.Array(graph, piece.name, piece.chunks, piece.dtype).compute(scheduler="synchronous")
 
 
 def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any], fetch: Fetch) -> Genotypes:
     name = next((name for name in _CALLS if name in arrays), None)
     if name is None or "sample_id" not in arrays:
         raise InputError(f"{origin} holds no genotypes: it needs sample_id, and one of {', '.join(_CALLS)}")
-    labels = {key: np.asarray(array[...]) for key, array in arrays.items() if key in _LABELS}
+    labels = {key: np.asarray(array[...]) for key, array in arrays.items() if key in LABELS}
     shape = arrays[name].shape
     variants, sites, alleles = split_sites(
         _alleles(labels.get("variant_allele"), shape),
@@ -107,17 +109,6 @@ def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any],
             "markers_from_further_alleles": len(sites) - shape[0],
         },
     )
-
-
-_LABELS = (
-    "sample_id",
-    "sample_family_id",
-    "contig_id",
-    "variant_contig",
-    "variant_position",
-    "variant_id",
-    "variant_allele",
-)
 
 
 def _alleles(table: NDArray[Any] | None, shape: tuple[int, ...]) -> list[list[str]]:
