@@ -36,6 +36,7 @@ class Coding:
     dosages: bool
     offset: int = 0
     transposed: bool = False
+    clipped: bool = False  # imputed dosages that are less than a half out of range are moved to its ends
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ def _locate(spool: Spool, path: Path, coding: Coding, variants: slice, samples: 
 
 def _decode(read: Read, coding: Coding) -> NDArray[Any]:
     values = read() + coding.offset
+    if coding.clipped and values.dtype.kind == "f":
+        np.clip(values, 0, coding.ploidy, out=values, where=(values > -0.5) & (values < coding.ploidy + 0.5))
     missing = ~((values >= 0) & (values <= coding.ploidy))
     if values.dtype == np.int8:
         values |= -missing.view(np.int8)

@@ -29,7 +29,7 @@ def measurements(variants: pd.DataFrame, blocks: Iterable[NDArray[Any]]) -> NDAr
     """The few markers that are mostly fractions, or go above 2, in a table of whole calls. Blocks are of markers."""
     varied, common = [], []
     for block in blocks:
-        fractions, high = block != np.rint(block), block > 2
+        fractions, high = block != np.rint(block), block > 2.5
         odd = fractions | high
         # A marker whose gaps were filled with its mean has only one such value.
         varied += (block.min(axis=1, where=odd, initial=99) < block.max(axis=1, where=odd, initial=-99)).tolist()

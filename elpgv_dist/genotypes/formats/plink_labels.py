@@ -80,7 +80,7 @@ def positions(path: Path, values: Sequence[str]) -> NDArray[np.int64]:
     except (ValueError, OverflowError):
         text = pd.Series(as_text(values))
     # A spreadsheet may have grouped the thousands.
-    if text.str.fullmatch(r"\d{1,3}([,. '\xa0]\d{3}){2,}").any():
+    if text.str.fullmatch(r"\d{1,3}(([,.]\d{3}){2,}|([ '\xa0]\d{3})+)").any():
         text = text.str.replace(r"[,. '\xa0]", "", regex=True)
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     wrong = ~(numbers.abs() < 2**62) & ~text.str.upper().isin(["", ".", "-", "?", "NA", "N/A", "#N/A", "NAN", "NULL"])

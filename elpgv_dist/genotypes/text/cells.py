@@ -20,7 +20,7 @@ from elpgv_dist.genotypes.text.layout import Layout, split
 from elpgv_dist.genotypes.text.lines import numbered_lines
 
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
-_MAP_ROWS = {"chr", "chrom", "chromosome", "pos", "position", "maf"}
+_MAP_ROWS = {"chr", "chrom", "chromosome", "pos", "position", "cm", "maf", "callrate", "call rate", "call_rate"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Cells:
         place = f"column {names[column][:40]}" if names else f"field {self.layout.lead + column + 1}"
         return InputError(
             f"{self.path}, line {self.lines[row]}, {place}: {text} {problem}. "
-            f"Correct it or, if it stands for a missing call, give --missing {text}"
+            "Correct it, or remove its row or column if that holds no calls. "
+            f"If it stands for a missing call, give --missing {text}"
         )
 
 
@@ -60,10 +61,12 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         if row[0].lower() in _SUMMARY_ROWS:
             raise InputError(f"{path}, line {number}: '{row[0]}' is a summary, not a row of genotypes; remove it")
         if layout.format == "table" and row[0].lower() in _MAP_ROWS:
-            raise InputError(f"{path}, line {number}: '{row[0]}' describes the markers, and is no sample; remove it")
+            raise InputError(
+                f"{path}, line {number}: '{row[0]}' describes the markers or samples, and is none; remove it"
+            )
         lines.append(number)
         labels.append(row)
-        calls.append(line[match.end() :])
+        calls.append(_without_quoted_separators(line[match.end() :], layout))
         held += len(line)
         if len(lines) == size or held > 8 * BATCH_CELLS:
             yield _named_only(Cells(path, layout, lines, labels, *_encode(path, layout, lines, calls)))
@@ -73,12 +76,29 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
 
 
 def _named_only(cells: Cells) -> Cells:
-    """Leave out the empty columns that a spreadsheet may have between its columns of calls."""
-    if not cells.layout.spacers:
+    """Leave out the empty columns, notes and statistics that lie among or after the columns of calls."""
+    skipped = cells.layout.skipped
+    if not skipped:
         return cells
-    if any(cells.texts[code] for code in np.unique(cells.codes[:, cells.layout.spacers])):
-        raise InputError(f"{cells.path} has a column of calls with no heading; name it or remove it")
-    return replace(cells, codes=np.delete(cells.codes, cells.layout.spacers, axis=1))
+    unnamed = [place for place, heading in skipped.items() if not heading]
+    if any(cells.texts[code] for code in np.unique(cells.codes[:, unnamed])):
+        raise InputError(
+            f"{cells.path} has a column of calls with no heading; name it or remove it. "
+            "If each call takes two columns, one an allele, join them into one, such as AG"
+        )
+    codes = np.delete(cells.codes, list(skipped), axis=1)
+    used = np.zeros(len(cells.texts), bool)
+    used[codes] = True
+    return replace(
+        cells, codes=codes, texts=[text if kept else "" for text, kept in zip(cells.texts, used, strict=True)]
+    )
+
+
+def _without_quoted_separators(calls: str, layout: Layout) -> str:
+    """Notes may hold the separator, in quotes, and Arrow would split them there."""
+    if not layout.skipped or '"' not in calls:
+        return calls
+    return re.sub(r'"[^"]*"', lambda note: note[0].replace(layout.separator, "_"), calls)
 
 
 def _lead_pattern(layout: Layout) -> re.Pattern[str]:

@@ -6,35 +6,42 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.reading import uncompressed
-from elpgv_dist.genotypes.text.letters import is_letter_call
+from elpgv_dist.genotypes.text import signatures
+from elpgv_dist.genotypes.text.letters import is_letter_call, is_no_call
 from elpgv_dist.genotypes.text.lines import numbered_lines
-from elpgv_dist.genotypes.text.numbers import is_missing, is_number
+from elpgv_dist.genotypes.text.numbers import Hints, is_missing, is_number
 
 # The headings of columns that hold labels, in lower case and without punctuation.
 _ROLES = {
     "sample": "iid sample samples sampleid samplename taxa taxon line lines lineid linename individual individuals "
     "individualid ind indiv indid animal animalid gid accession clone strain variety cultivar germplasm "
-    "germplasmname entry subject subjectid hybrid",
+    "germplasmname entry subject subjectid hybrid designation",
     "marker": "marker markers markerid markername snp snps snpid snpname rs rsid locus loci variant variantid "
     "probesetid alleleid site",
     "name": "id ids name names genotype genotypes",
     "family": "fid family familyid",
-    "contig": "chr chrom chromosome contig scaffold lg linkagegroup",
+    "contig": "chr chrid chrom chromosome contig scaffold lg linkagegroup",
     "position": "pos position bp positionbp posbp physicalposition basepair",
     "ref": "ref reference refallele a2 allele2 allelea",
     "alt": "alt alternate altallele a1 allele1 alleleb",
     "counted": "counted",
     "alleles": "allele alleles",
-    "other": "cm strand assembly center protlsid assaylsid panel panellsid qccode pat mat sex phenotype sire dam "
-    "father mother population pop breed index unnamed0 maf callrate missing missingrate freq frequency heterozygosity",
+    "relative": "pat mat sire dam father mother",
+    "statistic": "maf callrate missing missingrate freq frequency allelefreq allelefrequency heterozygosity hwe",
+    "other": "cm strand assembly center protlsid assaylsid panel panellsid qccode sex gender phenotype population pop "
+    "breed index unnamed0 note notes comment comments remarks rep replicate block plot plate well batch year age "
+    "generation group trial location",
 }
+_ID_ROLES = ("marker", "sample", "name")
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
-_HEAD_LINES, _HEAD_CHARACTERS = 40, 1 << 22
+# The head is at least so many lines and characters, unless it is already long.
+_HEAD_LINES, _HEAD_CHARACTERS, _LONG_HEAD = 40, 1 << 16, 1 << 22
+# GenomeStudio and Axiom put these after a sample's name, to head its calls.
+_CALLS_OF = re.compile(r"(\.GType|_call_code)$")
 _PLINK_TEXT = {".ped": ("PLINK ped", 6), ".tped": ("PLINK tped", 4)}
 
 
@@ -51,7 +58,8 @@ class Layout:
     names: Sequence[str] | None = None  # of the fields after the labels
     markers_in_rows: bool | None = None  # None if the headings don't tell
     paired: bool = False  # each call takes two fields, one an allele
-    spacers: Sequence[int] = ()  # the fields after the labels that have no heading, and are not among `names`
+    # The places and headings of the fields after the labels that hold no calls, and are not among `names`.
+    skipped: dict[int, str] = field(default_factory=dict)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -66,33 +74,43 @@ def split(line: str, separator: str) -> list[str]:
         return line.split(separator)
 
 
-def find_layout(path: Path, missing: Sequence[str]) -> Layout:
+def find_layout(path: Path, hints: Hints) -> Layout:
     """The layout of a ped, tped, raw, HapMap or BIMBAM file, or of a table with a header."""
     suffix = uncompressed(path).suffix.lower()
     if suffix in (".xlsx", ".xls", ".xlsm", ".ods", ".zip"):
         raise InputError(f"{path} is a workbook or an archive; save the genotypes as a CSV file, gzipped if you like")
-    head = _head(path)
+    head, missing = _head(path), hints.missing
     if suffix in _PLINK_TEXT:
         return _plink_layout(head, *_PLINK_TEXT[suffix])
-    if head[0][1].startswith("##fileformat=VCF"):
-        raise InputError(f"{path} is a VCF file; give it a name that ends in .vcf or .vcf.gz")
     separator = _separator([line for _, line in head])
     rows = [(number, split(line, separator)) for number, line in head]
-    rows = rows[_title_rows([fields for _, fields in rows], missing) :]
+    # An Illumina report has a section of settings, and then markers in rows.
+    data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
+    rows = rows[data:]
+    signatures.refuse_other_layouts(path, [fields for _, fields in rows[:_HEAD_LINES]])
+    rows = rows[_title_rows([fields for _, fields in rows], missing) :][:_HEAD_LINES]
+    if data and not rows[0][1][0]:
+        rows[0][1][0] = "marker"
     if _is_bimbam(rows[0][1], missing):
         return _bimbam_layout(head, rows[0][0])
     if len(rows) < 2 or len(rows[1][1]) < 2:
         raise InputError(f"{path} is not a genotype table: it needs a header, then rows with an ID and calls")
-    return _table_layout(path, separator, rows, missing)
+    signatures.refuse_other_layouts(path, [fields for _, fields in rows])
+    return _table_layout(path, separator, rows, hints)
 
 
 def _head(path: Path) -> list[tuple[int, str]]:
+    """The first lines. Of the comments at the top, only the last is kept, as it may be the header."""
     head: list[tuple[int, str]] = []
     size = 0
-    for number, line in islice(numbered_lines(path), _HEAD_LINES):
+    for number, line in numbered_lines(path):
+        if line.startswith("##fileformat=VCF"):
+            raise InputError(f"{path} is a VCF file; give it a name that ends in .vcf or .vcf.gz")
+        if len(head) == 1 and head[0][1].startswith(("#%", "##", "# ")) and line.startswith("#"):
+            head, size = [], 0
         head.append((number, line))
         size += len(line)
-        if size > _HEAD_CHARACTERS and len(head) > 4:
+        if (size > _HEAD_CHARACTERS and len(head) >= _HEAD_LINES) or (size > _LONG_HEAD and len(head) > 4):
             break
     if not head:
         raise InputError(f"{path} is empty; export the genotypes again")
@@ -105,6 +123,8 @@ def _separator(lines: Sequence[str]) -> str:
     for separator in "\t;,|":
         if separator == "|" and any(re.search(r"\s\w\|\w(\s|$)", line) for line in last):
             break  # phased calls, separated by spaces
+        if separator == ";" and all(line.count(",") > 2 * (line.count(";") + 1) for line in last[-2:]):
+            continue  # too many commas for decimal ones, so the semicolons are in notes
         counts = sorted(line.count(separator) for line in last)[-2:]
         # A few tabs may set off labels from calls that spaces separate, and a few commas may be part of names.
         words = min(len(line.replace(separator, "").split()) for line in last[-2:])
@@ -114,7 +134,7 @@ def _separator(lines: Sequence[str]) -> str:
 
 
 def _is_call(text: str, missing: Sequence[str]) -> bool:
-    return is_missing(text, missing) or is_number(text) or is_letter_call(text)
+    return is_missing(text, missing) or is_number(text) or is_letter_call(text) or is_no_call(text)
 
 
 def _filled(fields: Sequence[str]) -> int:
@@ -135,7 +155,9 @@ def _title_rows(rows: Sequence[Sequence[str]], missing: Sequence[str]) -> int:
 
 
 def _plink_layout(head: Sequence[tuple[int, str]], name: str, lead: int) -> Layout:
-    number, line = next((row for row in head if not row[1].startswith("#")), head[0])
+    # An ID too may start with #.
+    width = len(head[-1][1].split())
+    number, line = next(row for row in head if not row[1].startswith("#") or len(row[1].split()) == width)
     fields = line.split()
     in_rows = lead == 4
     roles = {"contig": 0, "marker": 1, "position": 3} if in_rows else {"family": 0, "sample": 1}
@@ -162,27 +184,109 @@ def _role(heading: str) -> str | None:
     return "sample" if heading.lower() == "<marker>" else _ROLE_OF.get(re.sub(r"[\W_]", "", heading.lower()))
 
 
-def _table_layout(path: Path, separator: str, rows: Sequence[tuple[int, list[str]]], missing: Sequence[str]) -> Layout:
+def _table_layout(path: Path, separator: str, rows: Sequence[tuple[int, list[str]]], hints: Hints) -> Layout:
     header, body = rows[0][1][: _filled(rows[0][1])], [fields for _, fields in rows[1:]]
     widths = sorted(_filled(fields) for fields in body)
     if widths[len(widths) // 2] == len(header) + 1 or all(len(row) == len(rows[0][1]) + 1 and row[-1] for row in body):
         # R writes no heading above its row names.
         header = ["", *header]
-    lead = 1
-    while lead < len(header) - 1 and _holds_labels(header, lead, body, missing):
-        lead += 1
-    names = header[lead:]
-    if not names or _is_row_of_calls(header[0], names, missing):
+    columns = _Columns(header, body, hints.missing)
+    if not columns.letters and not hints.all_calls:
+        signatures.refuse_dart_scores(path, [header, *body])
+    lead, skipped = columns.lead_and_skipped()
+    names = [_CALLS_OF.sub("", name) for place, name in enumerate(header[lead:]) if place not in skipped]
+    if len(header) < 2 or _is_row_of_calls(header[0], header[lead:], hints.missing):
         raise InputError(f"{path}, line {rows[0][0]}: the table needs a header that names its markers or samples")
     roles = _roles(header[:lead], body)
-    if {"sample", "marker"} <= roles.keys():
-        raise InputError(f"{path} has one row a sample and marker; turn it into a table of samples by markers")
+    _check_columns(path, columns, roles, names, skipped)
     words = [re.sub(r"\W", "", heading.lower()) for heading in header[:lead]]
     name = "PLINK raw" if "phenotype" in words and "iid" in words else "HapMap" if "qccode" in words else "table"
     of_markers = roles.keys() & {"marker", "contig", "position", "alleles", "alt"}
-    in_rows = True if of_markers else False if roles.keys() & {"sample", "family"} else None
-    spacers = [place for place, heading in enumerate(names) if not heading]
-    return Layout(name, separator, rows[1][0], lead, len(names), roles, [*filter(None, names)], in_rows, False, spacers)
+    in_rows = True if of_markers or columns.marked else False if roles.keys() & {"sample", "family"} else None
+    return Layout(name, separator, rows[1][0], lead, len(header) - lead, roles, names, in_rows, False, skipped)
+
+
+class _Columns:
+    """Tells a table's columns of calls from the others, by their headings and their first cells."""
+
+    def __init__(self, header: Sequence[str], body: Sequence[Sequence[str]], missing: Sequence[str]) -> None:
+        self.header, self._body, self._missing = header, body, missing
+        self.marked = [place for place, heading in enumerate(header) if _CALLS_OF.search(heading)]
+        # The middle of a table is the part most surely made of calls.
+        middle = self.marked[:20] or range(len(header) // 2, len(header))[:20]
+        texts = [text for place in middle if not _role(header[place]) for text in self.filled(place)]
+        letters, numbers = sum(map(is_letter_call, texts)), sum(map(is_number, texts))
+        self.letters = letters > numbers
+        self._of_one_kind = len(middle) > 4 and max(letters, numbers) > 3 * min(letters, numbers)
+
+    def filled(self, place: int) -> list[str]:
+        """A column's cells that are not missing."""
+        texts = (fields[place] for fields in self._body if place < len(fields))
+        return [text for text in texts if not is_missing(text, self._missing)]
+
+    def lead_and_skipped(self) -> tuple[int, dict[int, str]]:
+        """The number of leading labels, and the later columns that hold no calls, counted from there."""
+        header, lead, end = self.header, 1, len(self.header)
+        if self.marked:
+            lead, marked = max(self.marked[0], 1), set(self.marked)
+            return lead, {place - lead: header[place] for place in range(lead, end) if place not in marked}
+        while lead < end - 1 and self._is_leading_label(lead):
+            lead += 1
+        while end > lead and self._is_later_label(end - 1):
+            end -= 1
+        # Names of markers and samples mostly end in a digit, which spares a wide table the closer look.
+        inner = [place for place in range(lead, end) if not header[place][-1:].isdigit()]
+        inner = [place for place in inner if not header[place] or _role(header[place]) == "statistic"]
+        return lead, {place - lead: header[place] for place in (*inner, *range(end, len(header)))}
+
+    def _is_leading_label(self, place: int) -> bool:
+        heading, role = self.header[place], _role(self.header[place])
+        if re.fullmatch(r"a[12]", heading.lower()):
+            # A1 and A2 also name samples and markers.
+            return all(text.isalpha() for text in self.filled(place)) and not self.letters
+        if role == "relative" and _role(self.header[0]) == "marker":
+            return False  # the parents of a cross
+        return bool(role) or not heading or self._strange_share(place) > 0.5
+
+    def _is_later_label(self, place: int) -> bool:
+        heading, role = self.header[place], _role(self.header[place])
+        if role in ("statistic", "other", "contig", "position") or (role and heading.lower().startswith("allele")):
+            return True
+        # Nothing but a heading tells an empty column of notes from a sample that failed.
+        return not heading or self._strange_share(place) > 0.9
+
+    def _strange_share(self, place: int) -> float:
+        texts = [
+            text for text in self.filled(place) if not (is_no_call(text) and (self.letters or not is_number(text)))
+        ]
+        return sum(map(self._is_strange, texts)) / max(len(texts), 1)
+
+    def _is_strange(self, text: str) -> bool:
+        if is_number(text):
+            return (self.letters and self._of_one_kind) or re.match(r"[1-9]\d{3,}|[2-8]\d\b", text) is not None
+        return not is_letter_call(text) or (self._of_one_kind and not self.letters)
+
+
+def _check_columns(
+    path: Path, columns: _Columns, roles: dict[str, int], names: Sequence[str], skipped: dict[int, str]
+) -> None:
+    """Refuse a table of one call a row, a map with no calls, and a table whose IDs come after its calls."""
+    ids = columns.filled(roles.get("id", 0))
+    repeats = len(names) < 10 and any(
+        len(set(texts := columns.filled(roles[role]))) < len(texts) for role in ("marker", "name") if role in roles
+    )
+    if {"sample", "marker"} <= roles.keys() or (repeats and {"name", "marker"} <= roles.keys()):
+        raise InputError(f"{path} has one row a sample and marker; turn it into a table of samples by markers")
+    if not names:
+        what = "is a map of markers, with no calls" if any(map(_is_place, columns.header)) else "has no column of calls"
+        raise InputError(f"{path} {what}; give only the files that hold genotypes")
+    for heading in skipped.values():
+        if _role(heading) in _ID_ROLES and all(_is_call(text, ()) for text in ids):
+            raise InputError(f"{path} has its column {quoted(heading)} after the calls; move it to the front")
+
+
+def _is_place(heading: str) -> bool:
+    return _role(heading) in ("contig", "position")
 
 
 def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) -> bool:
@@ -194,22 +298,12 @@ def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) 
     return len(distinct) < len(names) or (small and bool(corner) and not _role(corner))
 
 
-def _holds_labels(header: Sequence[str], place: int, body: Sequence[Sequence[str]], missing: Sequence[str]) -> bool:
-    values = [fields[place] for fields in body if place < len(fields)]
-    role = _role(header[place])
-    if re.fullmatch(r"a[12]", header[place].lower()):
-        # A1 and A2 also name samples and markers.
-        return all(text.isalpha() for text in values) and any(is_number(fields[-1]) for fields in body)
-    if role or not header[place]:
-        return True
-    strange = [text for text in values if not _is_call(text, missing) or (text.isdigit() and int(text) > 999)]
-    return len(strange) > len(values) / 2
-
-
 def _roles(headings: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, int]:
     roles: dict[str, int] = {}
     for place, heading in enumerate(headings):
         roles.setdefault(_role(heading) or ("unknown" if heading else "unnamed"), place)
+    if "sample" in roles and "marker" in roles and headings[roles["marker"]].lower() == "site":
+        del roles["marker"]  # where the sample was taken
     if "iid" in (lower := [heading.lower().lstrip("#") for heading in headings]):
         roles["sample"] = lower.index("iid")
     if "counted" in roles:
@@ -218,6 +312,24 @@ def _roles(headings: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, 
     filled = [place for place in range(len(headings)) if any(fields[place : place + 1] != [""] for fields in body)]
     row_numbers = [fields[0] for fields in body] in ([str(first + n) for n in range(len(body))] for first in (0, 1))
     unnamed = [place for place in filled if not headings[place] and not (row_numbers and "unknown" in roles)]
-    choices = [roles[role] for role in ("marker", "sample", "name") if role in roles]
+    choices = [roles[role] for role in _ID_ROLES if role in roles]
     choices += [*unnamed, *([roles["unknown"]] if "unknown" in roles else [])]
-    return {**roles, "id": choices[0]} if choices else roles
+    if not choices:
+        return roles
+    # A column of names beside the IDs, which may be no more than a numbering of the rows.
+    others = [place for place, heading in enumerate(headings) if place != choices[0] and _holds_names(body, place)]
+    for role, of_heading in (("second_id", ("sample", "name")), ("other_names", (None,))):
+        if "iid" not in lower and (places := [place for place in others if _role(headings[place]) in of_heading]):
+            roles[role] = places[0]
+    return {**roles, "id": choices[0]}
+
+
+def _holds_names(body: Sequence[Sequence[str]], place: int) -> bool:
+    """Whether most of a column's cells differ, and are neither small numbers nor measurements."""
+    texts = {
+        text
+        for fields in body
+        for text in fields[place : place + 1]
+        if not re.fullmatch(r"\d{,3}|-?\d*[.,]\d+|NA", text)
+    }
+    return len(body) > 2 and len(texts) > 0.75 * len(body)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.formats.plink_labels import Samples, positions, read_marker_columns, read_samples
 from elpgv_dist.genotypes.labels import UNKNOWN, sample_labels
 from elpgv_dist.genotypes.reading import companion, find_companion
@@ -34,16 +34,40 @@ def name_samples(path: Path, layout: Layout, labels: Labels, count: int, markers
         ids = labels.get("sample", labels.get("id"))
         if ids is None:
             raise InputError(f"{path} has no column of sample IDs; put one first")
-        return sample_labels(path, ids, labels.get("family"))
+        return sample_labels(path, _unless_row_numbers(path, ids, labels), labels.get("family"))
     if layout.names:
-        # PLINK's traw joins FID and IID, and writes 0 for no family.
-        traw = "counted" in layout.roles and all(name.count("_") == 1 for name in layout.names)
-        families, ids = zip(*(name.split("_") for name in layout.names), strict=True) if traw else (None, layout.names)
-        return sample_labels(path, ids, families)
+        return sample_labels(path, *(_traw_samples(layout.names) if "counted" in layout.roles else [layout.names]))
     file = sample_file(path, layout)
     samples = read_samples(file) if file else sample_labels(path, [f"sample_{n + 1}" for n in range(count)])
     _check_count(path, file, "samples", count, len(samples[0]))
     return samples
+
+
+def _unless_row_numbers(path: Path, ids: Sequence[str], labels: Labels) -> Sequence[str]:
+    """The names beside IDs that only number the rows. Another file's rows are numbered too, and would match those."""
+    if not all(re.fullmatch(r"0|[1-9]\d{,8}", text) and int(text) <= 2 * len(ids) for text in ids):
+        return ids
+    if "other_names" in labels and "second_id" not in labels:
+        raise InputError(
+            f"{path} has a column that numbers its rows, and one of names such as {quoted(labels['other_names'][0])}. "
+            "Give the heading IID to the one that holds the sample IDs"
+        )
+    return labels.get("second_id", ids)
+
+
+def _traw_samples(names: Sequence[str]) -> tuple[Sequence[str], Sequence[str] | None]:
+    """IIDs and FIDs from PLINK's FID_IID, where 0 is no family. Names that can't all be split stay whole."""
+    known = {"0", *(name.partition("_")[0] for name in names if name.count("_") == 1)}
+    ids, families = [], []
+    for name in names:
+        family, _, rest = name.partition("_")
+        if name == "_".join([half := name[: len(name) // 2]] * 2):
+            family = rest = half
+        elif family not in known or not rest:
+            return names, None
+        ids.append(rest)
+        families.append(family)
+    return ids, families
 
 
 def name_markers(path: Path, layout: Layout, labels: Labels, count: int, markers_in_rows: bool) -> dict[str, Any]:
@@ -58,6 +82,10 @@ def name_markers(path: Path, layout: Layout, labels: Labels, count: int, markers
     else:
         columns = {key: labels[key] for key in ("contig", "ref", "alt") if key in labels}
         columns["id"] = labels.get("marker", labels.get("id", [""] * count))
+        if "contig" in labels:
+            # pandas writes 1.0 for 1 in a column that has gaps.
+            plain = {name: re.sub(r"^(\d+)\.0$", r"\1", name) for name in set(labels["contig"])}
+            columns["contig"] = [plain[name] for name in labels["contig"]]
         if "position" in labels:
             columns["position"] = positions(path, labels["position"])
         if "alleles" in labels and "alt" not in labels:

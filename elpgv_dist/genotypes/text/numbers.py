@@ -26,6 +26,8 @@ USUAL_CALLS = ("-1", "0", "1", "2")
 _MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NAN", "NULL", "NONE", ".", "?", "??", "-", "--", "---", "./.", ".|."}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HIGHEST_PLOIDY = 12
+# Where a larger share of the values is out of range, they were centred or scaled.
+_MOST_OVERSHOOTING = 0.1
 # Spooled in place of a missing cell: it stays negative when an offset is added.
 _ABSENT = -100
 # Put before a code, it marks one that is meant for the genotypes alone.
@@ -144,11 +146,14 @@ class Numbers:
         seen = [*self._integers, *self._fractions]
         if not seen:
             raise InputError(f"{path} holds no calls: every cell is missing")
-        example = np.where(example < -1, np.nan, example)
+        example = np.where(example <= -2, np.nan, example)
+        clipped = self._clip(example, self._top(seen, ploidy), 1)
+        seen = [*self._integers, *self._fractions]
         if 1 < max(seen) <= 2 and self._two_is_missing(path, example):
             self._codes.add("2")
             seen, example = [0, *(value for value in seen if value <= 1)], np.where(example > 1, np.nan, example)
         centred = self._is_centred(path, seen, example)
+        clipped |= self._clip(example, -centred, -1)
         negative = {value for value in self._integers if value < -centred}
         if min(self._fractions, default=0) < -centred or len(negative) > 1:
             raise InputError(
@@ -166,8 +171,24 @@ class Numbers:
             )
         name = "dosages" if self._fractions else "/".join(map(str, range(ploidy + 1)))
         codes = sorted({*self._codes, *map(str, negative)} - {""})
-        coding = Coding(ploidy, bool(self._fractions) or ploidy > 2, offset=int(centred))
+        coding = Coding(ploidy, bool(self._fractions) or ploidy > 2, offset=int(centred), clipped=clipped)
         return coding, {"coding": CENTRED if centred else name, "missing_codes": codes}
+
+    def _top(self, seen: Sequence[float], ploidy: int | None) -> int:
+        """The highest call that dosages which overshoot a little would have."""
+        if self._hints.centred or (min(seen) < -0.5 and max(seen) < 1.5):
+            return 1
+        return ploidy or 2 * max(round(max(seen) / 2), 1)
+
+    def _clip(self, example: NDArray[Any], end: int, outward: int) -> bool:
+        """Move dosages beyond an end of their range back to it, if they are few and near, as imputed ones are."""
+        beyond = [outward * (value - end) for value in self._fractions]
+        outside = (outward * (example - end) > 0) & (example % 1 > 0)
+        if not 0 < max(beyond, default=0) < 0.5 or outside.mean() > _MOST_OVERSHOOTING:
+            return False
+        self._fractions = [end if by > 0 else value for value, by in zip(self._fractions, beyond, strict=True)]
+        example[outside] = end
+        return True
 
     @property
     def _vouched(self) -> bool:

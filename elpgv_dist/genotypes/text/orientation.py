@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MARKER = re.compile(
-    r"rs\d|.*snp|.*marker|mrk|locus|variant|m[_.]?\d+$|ax-\d|chr\w+[_:.]\d|\w*\d[_:]\d{4,}($|[_:][ACGT])", re.IGNORECASE
+    r"rs\d|.*snp|.*marker|mrk|locus|variant|m[_.]?\d+$|ax-\d|d\d+mit\d|chr\w+[_:.]\d|\w*\d[_:]\d{4,}($|[_:][ACGT])",
+    re.IGNORECASE,
 )
 _SAMPLE = re.compile(
     r"(sample|line|ind|indiv|individual|animal|taxa|id|geno|genotype|acc|clone)[_. -]?\d", re.IGNORECASE
 )
 # How many times more the means must vary along one side than along the other for that side to be the markers.
 _CLEAR_RATIO = 4
+_FEWEST = 10
 
 
 def by_known_markers(rows: Sequence[str], columns: Sequence[str], markers: Sequence[str]) -> bool | None:
@@ -25,17 +27,21 @@ def by_known_markers(rows: Sequence[str], columns: Sequence[str], markers: Seque
     return None if in_rows == in_columns else in_rows
 
 
-def by_appearance(rows: Sequence[str], columns: Sequence[str], example: NDArray[Any]) -> bool:
+def by_appearance(rows: Sequence[str], columns: Sequence[str], example: NDArray[Any]) -> bool | None:
     """True if the rows look like markers, by their names or else by some of their values (NaN is missing).
 
     Markers differ in allele frequency far more than samples differ in their mean call. With no clear sign
-    the rows are samples, which is the commoner layout.
+    the rows are samples, which is the commoner layout. But columns named by numbers are more often samples: None.
     """
     score = _name_score(rows) - _name_score(columns)
     if abs(score) > 0.5:
         return score > 0
     along_rows, along_columns = _spread(example), _spread(example.T)
-    return along_rows > _CLEAR_RATIO * along_columns and along_rows > 0.02 * np.nanvar(example)
+    least = 0.02 * np.nanvar(example)
+    if along_rows > max(_CLEAR_RATIO * along_columns, least):
+        return True
+    unclear = along_columns <= max(_CLEAR_RATIO * along_rows, least) and min(example.shape) >= _FEWEST
+    return None if unclear and all(name.isdigit() for name in columns) else False
 
 
 def _name_score(names: Sequence[str]) -> float:

@@ -13,13 +13,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from elpgv_dist.cluster.progress import report
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.converted import CALLS, Coding, Converted, spool_markers
 from elpgv_dist.genotypes.labels import split_sites, variant_table
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
 from elpgv_dist.genotypes.strays import measurements
-from elpgv_dist.genotypes.text import naming, orientation
+from elpgv_dist.genotypes.text import naming, orientation, signatures
 from elpgv_dist.genotypes.text.cells import Cells, read_cells
 from elpgv_dist.genotypes.text.layout import Layout, find_layout
 from elpgv_dist.genotypes.text.letters import Letters, is_letter_call
@@ -28,6 +28,8 @@ from elpgv_dist.genotypes.text.numbers import Hints, Numbers, is_missing, is_num
 # Narrow tiles, so that a few markers of all samples can be read back from a file that has samples in rows.
 _TILE_WIDTH = 1024
 _EXAMPLE_SIDE = 1024
+# Among fewer markers, calls of nucleotides may show only two letters.
+_FEWEST_OF_A_CROSS = 10
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class _Grid:
 
 def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
     """Spool a ped, tped, raw, HapMap or BIMBAM file, or a table, in bounded memory."""
-    layout = find_layout(path, hints.missing)
+    layout = find_layout(path, hints)
     if layout.width < 1 or (layout.paired and layout.width % 2):
         raise InputError(f"{path}, line {layout.first_line}: {layout.lead} labels and two alleles a call are expected")
     batches = read_cells(path, layout)
@@ -74,7 +76,13 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
     spool, labels = _spool_cells(chain([first], batches), layout, encoder.encode, folder / "cells.bin")
     grid = _Grid(spool, folder / "cells.bin", True)
     in_rows = _markers_in_rows(layout, labels, hints, grid, isinstance(encoder, Letters))
+    if in_rows is None:
+        raise InputError(
+            f"{path} may have its markers in rows or in columns; head its first column `marker` or `sample`"
+        )
     grid = replace(grid, markers_in_rows=in_rows)
+    if layout.format == "table" and not hints.all_calls and not (isinstance(encoder, Letters) and encoder.has_pairs):
+        signatures.refuse_allele_pairs(path, labels.get("id", ()) if in_rows else layout.names or ())
     samples, families = naming.name_samples(path, layout, labels, grid.shape[1], in_rows)
     markers = naming.name_markers(path, layout, labels, grid.shape[0], in_rows)
     if isinstance(encoder, Letters):
@@ -86,6 +94,8 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
         if strays.any():
             encoder.see_only(strip[~strays[span]] for span, strip in grid.strips(grid.shape[1]))
             variants["stray"], example = strays, example[~strays[: len(example)]]
+        if layout.format == "table" and not encoder.plain and not hints.all_calls:
+            _check_samples(path, grid, samples, strays)
         coding, details = encoder.coding(path, example, 2 if layout.format == "PLINK raw" else hints.ploidy)
         coding = replace(coding, transposed=not in_rows)
         grid.file.rename(folder / CALLS)
@@ -99,6 +109,18 @@ def _strays(grid: _Grid, numbers: Numbers, variants: pd.DataFrame, hints: Hints)
     return measurements(variants, (strip for _, strip in grid.strips(_EXAMPLE_SIDE)))
 
 
+def _check_samples(path: Path, grid: _Grid, samples: NDArray[np.object_], strays: NDArray[np.bool_]) -> None:
+    """Stop at a statistic of the markers that would pass for a sample."""
+    markers = slice(0, min(grid.shape[0], _EXAMPLE_SIDE, max(BATCH_CELLS // len(samples), 16)))
+    block = grid.read(markers, slice(0, len(samples)))[~strays[markers]].T
+    suspects = samples[measurements(variant_table(len(samples), id=samples), [block])]
+    if names := [name for name in suspects if not any(map(str.isdigit, name))]:
+        raise InputError(
+            f"{path}: {quoted(names[0])} has values unlike the whole calls of the samples. If it is a statistic of the "
+            "markers, remove it; if it is a sample, give --missing call=none"
+        )
+
+
 def _has_letters(cells: Cells) -> bool:
     """Whether more of the cells are calls in letters than are numbers."""
     kinds = [0 if is_missing(text) else -1 if is_number(text) else int(is_letter_call(text)) for text in cells.texts]
@@ -110,7 +132,7 @@ def _spool_cells(
 ) -> tuple[Spool, naming.Labels]:
     labels: dict[str, list[str]] = {role: [] for role in layout.roles}
     with target.open("wb") as file:
-        writer = SpoolWriter(file, layout.width // (1 + layout.paired) - len(layout.spacers), _TILE_WIDTH)
+        writer = SpoolWriter(file, layout.width // (1 + layout.paired) - len(layout.skipped), _TILE_WIDTH)
         for cells in batches:
             writer.append(encode(cells))
             for role, place in layout.roles.items():
@@ -118,7 +140,7 @@ def _spool_cells(
         return writer.finish(), labels
 
 
-def _markers_in_rows(layout: Layout, labels: naming.Labels, hints: Hints, grid: _Grid, letters: bool) -> bool:
+def _markers_in_rows(layout: Layout, labels: naming.Labels, hints: Hints, grid: _Grid, letters: bool) -> bool | None:
     rows, columns = labels.get("id", [""]), layout.names or [""]
     known = orientation.by_known_markers(rows, columns, hints.markers) if layout.format == "table" else None
     for answer in (known, layout.markers_in_rows):
@@ -133,8 +155,8 @@ def _count_letters(
     path: Path, grid: _Grid, letters: Letters, markers: dict[str, Any], least_ploidy: int
 ) -> tuple[Spool, Coding, Any, dict[str, Any]]:
     n_markers, n_samples = grid.shape
-    ploidy = letters.finish(least_ploidy)
     declared = naming.declared_alleles(markers, n_markers)
+    ploidy = letters.finish(path, least_ploidy, n_markers >= _FEWEST_OF_A_CROSS and not any(declared))
     alleles = []
 
     def blocks() -> Iterator[NDArray[Any]]:
@@ -163,6 +185,8 @@ def _description(path: Path, layout: Layout, markers_in_rows: bool, details: dic
         "layout": "markers in rows" if markers_in_rows else "samples in rows",
         **details,
     }
+    if skipped := [heading[:40] for heading in layout.skipped.values() if heading]:
+        description["note"] = f"no calls in {', '.join(skipped[:10])}{', ...' * (len(skipped) > 10)}"
     if layout.format == "BIMBAM" and not naming.sample_file(path, layout):
         description["note"] = "with no .fam, .sample or .ids file beside it, its samples are sample_1, sample_2, ..."
     return description
