@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble.calibration import calibrate
@@ -21,6 +23,8 @@ RULES = ("out-of-fold", "reference", "mean")
 
 # One-sided 1%, not 5%: the weights were chosen to make the tested correlation large.
 SIGNAL_Z = 2.326
+# The chance that any member of pure noise is taken to run the other way.
+_FALSE_TURNS = 0.001
 
 
 def check_rule(rule: str) -> None:
@@ -34,6 +38,19 @@ def reference_method(training_predictions: Array, phenotypes: Array) -> int:
     known = ~np.isnan(phenotypes)
     members = training_predictions[known].T
     return int(np.argmax([metrics.r(each, phenotypes[known]) if metrics.varies(each) else -2 for each in members]))
+
+
+def opposed_members(out_of_fold: Array, phenotypes: Array) -> NDArray[np.bool_]:
+    """The columns of (samples, methods) that clearly fall as the phenotypes rise, by Fisher's z with Bonferroni."""
+    n, methods = out_of_fold.shape
+    if n <= 3:
+        return np.zeros(methods, bool)
+    # A method that knows only the mean of the other folds runs against the phenotypes too: r is -1 if one sample
+    # is left out at a time. Where a method has the phenotypes' mean, twice that sample's share of it is put back.
+    same_mean = np.abs(out_of_fold.mean(axis=0) - phenotypes.mean()) < out_of_fold.std(axis=0)
+    members = out_of_fold + np.outer(phenotypes, same_mean * 2 / n)
+    limit = np.tanh(NormalDist().inv_cdf(_FALSE_TURNS / methods) / np.sqrt(n - 3))
+    return np.array([metrics.r(member, phenotypes) < limit for member in members.T])
 
 
 def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner | None) -> list[Weights]:

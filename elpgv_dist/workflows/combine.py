@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from elpgv_dist import __version__
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.cluster.runner import Runner
-from elpgv_dist.ensemble import WeightCase, Weights, check_rule, fit_weights, reference_method
+from elpgv_dist.ensemble import WeightCase, Weights, check_rule, fit_weights, opposed_members, reference_method
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.files import PathLike, fingerprint
@@ -45,7 +45,7 @@ class Combination:
     predictions
         The test table, with the column `ensemble` added.
     weights
-        The columns `method` and `weight`.
+        The columns `method` and `weight`; and `sign`, if a method ran the other way and was turned round (-1).
     summary
         The rule, the seed, the rescaling, and each method's r wherever there were phenotypes.
     """
@@ -124,6 +124,13 @@ def combine(
     known, new = read_pair(train, test, trait, methods, missing)
     predictions, observed = _training_rows(known)
     logger.info("Combining %s; the phenotypes are in %s", ", ".join(known.columns), known.trait)
+    turned = opposed_members(predictions, observed) & (ensemble_rule == "out-of-fold")
+    turned_names = np.array(known.columns)[turned].tolist()
+    if turned_names:
+        logger.info("Turned round, as they fall when the phenotypes rise: %s", ", ".join(turned_names))
+    # A turned score has no level of its own, so it gets that of the phenotypes.
+    signs, shifts = np.where(turned, -1, 1), turned * (observed.mean() + predictions.mean(axis=0))
+    predictions = predictions * signs + shifts
     reference = reference_method(predictions, observed) if ensemble_rule == "reference" else None
     with _runner(where) as runner:
         if reference is None:
@@ -133,8 +140,8 @@ def combine(
     if not weights.signal:
         logger.warning("The predictions show no signal, so the methods get equal weights")
     # Rescaling stretches the ensemble about its training mean, so it stays on the level of the members.
-    intercept = float((1 - weights.scale) * (predictions.mean(axis=0) @ weights.weights))
-    ensemble = intercept + weights.apply(new.predictions)
+    intercept = float((1 - weights.scale) * (predictions.mean(axis=0) @ weights.weights) + weights.apply(shifts))
+    ensemble = intercept + weights.apply(new.predictions * signs)
     summary = {
         "format_version": 1,
         "command": "combine",
@@ -143,17 +150,18 @@ def combine(
         "seed": seed,
         "trait": known.trait,
         "weights": dict(zip(known.columns, weights.weights.tolist(), strict=True)),
+        "turned": turned_names,
         "scale": weights.scale,
         "intercept": intercept,
         "signal": weights.signal,
         "fitness": weights.fitness,
         "reference_method": None if reference is None else known.columns[reference],
-        "train": _describe(known, weights.apply(known.predictions)),
+        "train": _describe(known, weights.apply(known.predictions * signs)),
         "test": _describe(new, ensemble),
     }
     result = Combination(
         _test_table(test, new).assign(ensemble=ensemble),
-        pd.DataFrame({"method": known.columns, "weight": weights.weights}),
+        pd.DataFrame({"method": known.columns, "weight": weights.weights, **({"sign": signs} if turned_names else {})}),
         summary,
         tuple(Path(table).resolve() for table in (train, test) if not isinstance(table, pd.DataFrame)),
     )

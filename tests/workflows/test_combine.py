@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from elpgv_dist.ensemble import opposed_members
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.workflows.combine import combine
@@ -119,3 +120,42 @@ def test_no_heavy_library_is_loaded(tables, tmp_path):
     )
     loaded = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not {"numba", "dask", "distributed", "sgkit", "xarray", "sklearn"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("level", [0, 200])
+def test_a_score_that_runs_the_other_way_is_turned_round(tables, tmp_path, level):
+    expected = combine(*tables, ensemble_rule="out-of-fold")
+    train, test = (table.assign(a=level - table["a"]) for table in tables)
+    result = combine(train, test, ensemble_rule="out-of-fold", out=tmp_path)
+    summary, weights = json.loads((tmp_path / "summary.json").read_text()), pd.read_csv(tmp_path / "weights.csv")
+    assert (summary["turned"], weights["sign"].tolist()) == (["a"], [-1, 1, 1])
+    assert (expected.summary["turned"], list(expected.weights)) == ([], ["method", "weight"])
+    assert weights["weight"].to_numpy() == pytest.approx(expected.weights["weight"].to_numpy(), abs=1e-4)
+    moved = weights["weight"][0] * (tables[0]["obs"].mean() - tables[0]["a"].mean())
+    ensemble = result.predictions["ensemble"].to_numpy()
+    assert ensemble == pytest.approx(expected.predictions["ensemble"].to_numpy() + moved, abs=1e-3)
+    weighted = test[weights["method"]] @ (weights["sign"] * weights["weight"]).to_numpy()
+    assert ensemble == pytest.approx(summary["intercept"] + summary["scale"] * weighted.to_numpy())
+
+
+def test_a_protective_score_is_turned_for_two_classes_and_only_out_of_fold(tables):
+    train, test = (table.assign(obs=(table["obs"] > 100) * 1.0, a=-table["a"])[["obs", "a"]] for table in tables)
+    summary = combine(train, test, ensemble_rule="out-of-fold").summary
+    assert summary["test"]["r"]["ensemble"] == pytest.approx(-summary["test"]["r"]["a"])
+    assert summary["test"]["r"]["ensemble"] > 0.4
+    for rule in ("mean", "reference"):
+        assert combine(train, test, ensemble_rule=rule).summary["turned"] == []
+
+
+def test_noise_is_not_turned():
+    random = np.random.default_rng(0)
+    turned = [opposed_members(random.normal(size=(100, 10)), random.normal(size=100)).any() for _ in range(500)]
+    assert sum(turned) <= 2
+
+
+@pytest.mark.parametrize("folds", [5, 10, 50, 200])
+def test_the_mean_of_the_other_folds_is_not_turned(folds):
+    fold = np.arange(200) % folds
+    for phenotypes in np.random.default_rng(0).normal(10, 1, (100, 200)):
+        means = (phenotypes.sum() - np.bincount(fold, phenotypes)[fold]) / (200 - 200 / folds)
+        assert not opposed_members(means[:, None], phenotypes).any()
