@@ -74,7 +74,8 @@ def predict(fit_dir: str, genotypes: tuple[str, ...], out: str, **chosen: Any) -
 @click.option("--format", required=True, type=click.Choice(["plink", "pgs"]), help="For plink2, or the PGS Catalog.")
 @options.output("FILE", "The scoring file; a name that ends in .gz is compressed.")
 @click.option("--trait", metavar="NAME", help="Which trait, if the fit has several.")
-@click.option("--genome-build", metavar="NAME", help="For the header of a PGS Catalog file, such as GRCh38.")
+@click.option("--genome-build", metavar="NAME", help="Needed for a PGS Catalog file: GRCh38, say, or NR for none.")
+@click.option("--chr-set", type=int, metavar="N", help="The number of autosomes, if Y or MT goes by a number.")
 def export(fit_dir: str, out: str, **chosen: Any) -> None:
     """Write the breeding value as one weight a marker.
 

@@ -130,7 +130,7 @@ def test_plink2_reproduces_the_breeding_value(herd, fitted, tmp_path, require):
 def test_the_pgs_catalog_file_has_its_header_and_the_same_weights(fitted, tmp_path):
     fit, path = fitted[0], tmp_path / "score.txt.gz"
     with pytest.raises(ed.InputError, match="--trait: milk, sick"):
-        fit.export(path, format="pgs")
+        fit.export(path, format="pgs", genome_build="GRCh38")
     fit.export(path, format="pgs", trait="sick", genome_build="GRCh38")
     header = [line for line in gzip.decompress(path.read_bytes()).decode().splitlines() if line.startswith("#")]
     assert {"#format_version=2.0", "#trait_reported=sick", "#genome_build=GRCh38", "#variants_number=239"} < set(header)
