@@ -16,7 +16,7 @@ from elpgv_dist import limits
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, atomic
-from elpgv_dist.genotypes.calls import as_calls
+from elpgv_dist.genotypes.calls import PLACEHOLDERS, as_calls
 from elpgv_dist.genotypes.reading import Read, as_counts, families_of, spans
 from elpgv_dist.genotypes.source import Source
 
@@ -37,6 +37,7 @@ LABELS = (
     "variant_position",
     "variant_id",
     "variant_allele",
+    "variant_length",
 )
 CALLS = ("call_dosage", "call_dosage_mask", "call_DS", "call_genotype", "call_genotype_mask")
 # No chunk of these is ever all blank, so no writer leaves one out.
@@ -108,6 +109,11 @@ def _write_labels(group: zarr.Group, source: Source) -> None:
     position = variants["position"].to_numpy()
     ids = variants["id"].replace("", ".").to_numpy(object)
     families = families_of(source)
+    alleles, lengths = variants[["ref", "alt"]].replace("", ".").to_numpy(object), None
+    if "block_end" in variants:
+        is_block = (variants["block_end"] > 0).to_numpy()
+        alleles[is_block, 1] = PLACEHOLDERS[0]
+        lengths = np.where(is_block, variants["block_end"] - position + 1, variants["ref"].str.len()).astype(np.int64)
     labels: dict[str, tuple[list[str], NDArray[Any] | None]] = {
         "sample_id": (["samples"], np.asarray(source.samples, object)),
         "sample_family_id": (["samples"], families),
@@ -116,7 +122,8 @@ def _write_labels(group: zarr.Group, source: Source) -> None:
         "variant_position": (["variants"], position.astype(np.int32 if position.max(initial=0) < 2**31 else np.int64)),
         "variant_id": (["variants"], ids),
         "variant_id_mask": (["variants"], ids == "."),
-        "variant_allele": (["variants", "alleles"], variants[["ref", "alt"]].replace("", ".").to_numpy(object)),
+        "variant_allele": (["variants", "alleles"], alleles),
+        "variant_length": (["variants"], lengths),
     }
     for name, (dimensions, values) in labels.items():
         if values is not None:

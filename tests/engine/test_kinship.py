@@ -203,6 +203,18 @@ def test_a_killed_driver_resumes_without_redoing_tiles(packed, stored, tmp_path)
     assert {name: (out / MATRIX / name).stat().st_mtime_ns for name in finished} == finished
 
 
+def test_a_damaged_tile_is_redone_on_resuming(packed, stored, tmp_path, monkeypatch):
+    out = tmp_path / "resumed.zarr"
+    with monkeypatch.context() as patch:
+        patch.setattr(kinship_store, "tile_tasks", lambda *arguments: [*tile_tasks(*arguments)[:-1], int])
+        with pytest.raises(RunError):
+            write_kinship(packed, IDS, EVERY, out, ThreadRunner(1))
+    (tile,) = tmp_path.glob(f".resumed.zarr.tiles/*/{MATRIX}/0.3")
+    tile.write_bytes(bytes(tile.stat().st_size))
+    write_kinship(packed, IDS, EVERY, out, ThreadRunner(1))
+    np.testing.assert_array_equal(matrix(out), matrix(stored))
+
+
 def test_tiles_of_other_markers_are_never_reused(calls, packed, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(kinship_store, "tile_tasks", lambda *arguments: [*tile_tasks(*arguments)[:-1], int])

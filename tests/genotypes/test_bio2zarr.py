@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
 
 import elpgv_dist as ed
+from elpgv_dist.cluster.threads import ThreadRunner
 from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.store import write_store
 
 pytestmark = pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 
@@ -25,7 +28,35 @@ CALLS = [
     f"1 {row + 1} m{row} A C GT " + " ".join({0: "0/0", 1: "0/1", 2: "1/1"}.get(n, "./.") for n in counts)
     for row, counts in enumerate(COUNTS)
 ]
-VCFS = {"calls": ("", CALLS)}
+DS = """##FORMAT=<ID=DS,Number=A,Type=Float,Description="">
+##INFO=<ID=END,Number=1,Type=Integer,Description="">
+"""
+NAN = np.nan
+# Records, and the values that they hold.
+DOSAGES = {
+    "no_dosages": [
+        ("1 1 a A C GT:DS 0/0:. 0/1:. 1/1:. ./.:. 0/0 0/1", [0, 1, 2, NAN, 0, 1]),
+        ("1 2 b A C,G GT 0/2 0/1 2/2 0/0 0/0 1/2", [0, 1, 0, 0, 0, 1], [1, 0, 2, 0, 0, 1]),
+    ],
+    "some_dosages": [
+        ("1 1 a A C GT:DS 0/0:0.25 0/1 1/1:. ./.:0.5 ./.:. .:1.5", [0.25, 1, 2, 0.5, NAN, 1.5]),
+        ("1 2 b A C GT 0/0 0/1 1/1 0/0 0/0 0/1", [0, 1, 2, 0, 0, 1]),
+        ("1 3 c A C,G GT 0/2 0/1 2/2 0/0 0/0 1/2", [0, 1, 0, 0, 0, 1], [1, 0, 2, 0, 0, 1]),
+        ("1 4 d A C GT:DS 0:0.25 1:0.75 1 0/1:0.75 1/1:2 0:0", [0.5, 1.5, 2, 0.75, 2, 0]),
+        ("1 5 e A C GT:DS 1:1 0:0 1:0.75 1:1 0:0 0:0", [2, 0, 1.5, 2, 0, 0]),
+    ],
+    "gvcf": [
+        ("1 1 a A C,<NON_REF> GT 0/0 0/1 1/1 0/2 ./. 0/0", [0, 1, 2, NAN, NAN, 0]),
+        ("1 2 b A <NON_REF> GT 0/0 0/0 0/1 0/0 ./. 0/0", [0, 0, NAN, 0, NAN, 0]),
+        ("1 13 c A <*>,G GT 0/0 0/2 2/2 0/1 0/0 0/0", [0, 1, 2, NAN, 0, 0]),
+    ],
+    "gvcf_dosages": [
+        ("1 1 a A C,G,<*> GT:DS 0/1:0.75,0.25 0/3 0/2 0/0 0/0 0/0", [0.75, NAN, 0, 0, 0, 0], [0.25, NAN, 1, 0, 0, 0]),
+        ("1 2 b A <NON_REF> GT:DS 0/0:0.25 0/1:1 0/0 0/0 0/0 0/0", [0, NAN, 0, 0, 0, 0]),
+    ],
+}
+VCFS = {name: (DS, [record for record, *_ in sites]) for name, sites in DOSAGES.items()}
+VCFS |= {"calls": ("", CALLS), "one_dosage": (DS, ["1 7 a A C,G GT:DS 0/1:1 0/2:1 0/0:0 0/0:0 0/0:0 0/0:0"])}
 CONVERT = """
 import pathlib, sys
 from bio2zarr import vcf
@@ -46,7 +77,8 @@ def run(*command):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bio2zarr")
     for name, (declared, records) in VCFS.items():
-        rows = [[*record.split()[:5], ".", ".", ".", *record.split()[5:]] for record in records]
+        fields = [record.split() for record in records]
+        rows = [[*each[:5], ".", ".", "END=9" if each[4] == "<NON_REF>" else ".", *each[5:]] for each in fields]
         columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *"abcdef"]
         (folder / f"{name}.vcf").write_text(HEADER + declared + "".join("\t".join(r) + "\n" for r in [columns, *rows]))
     return folder
@@ -91,6 +123,22 @@ def test_a_store_reads_as_its_vcf(request, folder, read, calls, version, opened)
     source = read(opened(request.getfixturevalue(version) / "calls.vcz"))
     assert_array_equal(calls(source), COUNTS)
     assert source.variants.equals(read(folder / "calls.vcf").variants)
+
+
+@pytest.mark.parametrize("version", ["old", "new"])
+@pytest.mark.parametrize("name", DOSAGES)
+def test_dosages_and_placeholders_read_as_in_the_vcf(request, folder, tmp_path, read, calls, version, name):
+    store, vcf = request.getfixturevalue(version) / f"{name}.vcz", read(folder / f"{name}.vcf")
+    write_store(read(store), tmp_path / "ours.zarr", ThreadRunner(1))
+    for source in (vcf, read(store), read(ed.open_genotypes(store)), read(tmp_path / "ours.zarr")):
+        assert_array_equal(calls(source), [values for _, *markers in DOSAGES[name] for values in markers])
+        assert_frame_equal(source.variants, vcf.variants)
+        assert (source.dosages, source.ploidy) == (vcf.dosages, 2)
+
+
+def test_one_dosage_for_two_alleles_is_refused(new, read, calls):
+    with pytest.raises(ed.InputError, match="at 1:7 needs one DS for each ALT"):
+        calls(read(new / "one_dosage.vcz"))
 
 
 def test_chunks_that_were_left_out_are_zeros(new, old, read, calls):

@@ -5,19 +5,21 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import file_fingerprint
-from elpgv_dist.genotypes.calls import count_alleles
+from elpgv_dist.genotypes.calls import OVERSHOOT, PLACEHOLDERS, count_alleles, may_be_haploid, merge_dosages
 from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites
 from elpgv_dist.genotypes.loaded import checked_arrays
-from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, damage_reported, derive
+from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, damage_reported, derive, spans
 from elpgv_dist.genotypes.store import CALLS, LABELS, checked_store
 from elpgv_dist.genotypes.strays import NOT_MARKERS
 
@@ -28,6 +30,10 @@ if TYPE_CHECKING:
 
 # In order of preference: dosages win over hard calls.
 _CALLS = ("call_dosage", "call_DS", "call_genotype")
+# The NaN with which VCF Zarr pads a field that has fewer values than its array has room for.
+_PADDING_BITS = 0x7F800002
+# A larger `call_DS` is not searched for a value. If it has none the calls are still right, but are held as dosages.
+_SEARCHED_DOSAGES = 2**27
 Fetch = Callable[[str, slice, slice], Read]
 
 
@@ -77,27 +83,52 @@ def _compute(piece: Any) -> NDArray[Any]:
         return dask.array.Array(graph, piece.name, piece.chunks, piece.dtype).compute(scheduler="synchronous")
 
 
+@dataclass(frozen=True)
+class _Markers:
+    """What a task needs to know of its markers, one row each.
+
+    `unknown` marks those of the site's alleles that are a gVCF's placeholders, and is None if no site has any.
+    """
+
+    origin: str
+    allele: NDArray[np.int16]
+    unknown: NDArray[np.bool_] | None
+    contig: NDArray[Any] | None
+    position: NDArray[Any] | None
+
+    def __getitem__(self, rows: slice) -> _Markers:
+        columns = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, **columns)  # type: ignore[arg-type]
+
+    def place(self, row: int) -> str:
+        if self.contig is None or self.position is None:
+            return self.origin
+        return f"{self.origin} at {self.contig[row][:40]}:{self.position[row]}"
+
+
 def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any], fetch: Fetch) -> Genotypes:
-    name = next((name for name in _CALLS if name in arrays), None)
-    if name is None or "sample_id" not in arrays:
+    if "sample_id" not in arrays or not any(name in arrays for name in _CALLS):
         raise InputError(f"{origin} holds no genotypes: it needs sample_id, and one of {', '.join(_CALLS)}")
     labels = {key: np.asarray(array[...]) for key, array in arrays.items() if key in LABELS}
-    shape = arrays[name].shape
-    variants, sites, alleles = split_sites(
-        _alleles(labels.get("variant_allele"), shape),
-        id=labels.get("variant_id"),
-        contig=_contigs(labels, attributes),
-        position=labels.get("variant_position"),
-    )
+    fields = _fields(arrays, fetch)
+    name, shape = fields[0], arrays[fields[0]].shape
+    # Where a site has one dosage and no calls to go with it, that is of its first alternate allele.
+    width = 2 if len(shape) == 2 and "call_genotype" not in fields else None
+    # Version 1 has a marker for each placeholder, and the models that were fitted to it have them too.
+    placeholders = () if attributes.get("elpgv_store_version") == 1 else PLACEHOLDERS
+    variants, sites, alleles, unknown = _variants(labels, attributes, shape[0], width, placeholders)
     samples, families = sample_labels(origin, labels["sample_id"], labels.get("sample_family_id"))
-    fields = [name, *(["call_dosage_mask"] if name == "call_dosage" and "call_dosage_mask" in arrays else [])]
-    ploidy = arrays["call_genotype"].shape[2] if "call_genotype" in arrays else _dosage_ploidy(fetch, name)
+    if "call_genotype" in fields or (name == "call_dosage" and "call_genotype" in arrays):
+        ploidy = arrays["call_genotype"].shape[2]
+    else:
+        ploidy = _dosage_ploidy(fetch, name)
     dosages = name != "call_genotype" or ploidy > 2
+    places = [variants[key].to_numpy() if name == "call_DS" else None for key in ("contig", "position")]
     earlier = json.loads(attributes.get("elpgv_description", "{}"))
     return Genotypes(
         samples,
         variants,
-        partial(_locate, fetch, fields, sites, alleles, dosages),
+        partial(_locate, fetch, fields, sites, _Markers(origin, alleles, unknown, *places), dosages),
         ploidy=ploidy,
         dosages=dosages,
         families=families,
@@ -111,12 +142,57 @@ def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any],
     )
 
 
-def _alleles(table: NDArray[Any] | None, shape: tuple[int, ...]) -> list[list[str]]:
-    """Each site's alleles, without padding. Where a site has one dosage, that is of its first alternate allele."""
-    if table is None:
-        return [[]] * shape[0]
-    sites = as_text(table.ravel()).reshape(table.shape)[:, : 2 if len(shape) == 2 else None].tolist()
-    return [site[:2] + [allele for allele in site[2:] if allele] for site in sites]
+def _fields(arrays: Mapping[str, Any], fetch: Fetch) -> list[str]:
+    """The arrays to read, the chief one first. A call stands in wherever `call_DS` has no value."""
+    if "call_dosage" in arrays:
+        return [name for name in ("call_dosage", "call_dosage_mask") if name in arrays]
+    fields = [name for name in ("call_DS", "call_genotype") if name in arrays]
+    if len(fields) == 1:
+        return fields
+    if math.prod(arrays["call_DS"].shape) <= _SEARCHED_DOSAGES and not _has_values(arrays, fetch, "call_DS"):
+        return ["call_genotype"]
+    # A GT that is "." throughout is stored as haploid, whatever the ploidy of the dosages.
+    if arrays["call_genotype"].shape[2] == 1 and not _has_values(arrays, fetch, "call_genotype"):
+        return ["call_DS"]
+    return fields
+
+
+def _has_values(arrays: Mapping[str, Any], fetch: Fetch, name: str) -> bool:
+    n_sites, n_samples = arrays[name].shape[:2]
+    blocks = (fetch(name, sites, samples)() for sites in spans(n_sites, 1000) for samples in spans(n_samples, 10_000))
+    with np.errstate(invalid="ignore"):
+        return any((block >= 0).any() for block in blocks)
+
+
+def _variants(
+    labels: Mapping[str, NDArray[Any]],
+    attributes: Mapping[Any, Any],
+    n_sites: int,
+    width: int | None,
+    placeholders: tuple[str, ...],
+) -> tuple[pd.DataFrame, NDArray[Any], NDArray[np.int16], NDArray[np.bool_] | None]:
+    """The markers; and for each its site, the number of its allele, and which of its site's are placeholders."""
+    table = labels.get("variant_allele", np.empty((n_sites, 0), object))
+    table = as_text(table.ravel()).reshape(table.shape)[:, :width]
+    unknown = pd.Series(table.ravel()).isin(placeholders).to_numpy().reshape(table.shape)
+    order = None
+    if unknown.any():
+        # A placeholder is no marker. Moved behind the site's other alleles, it is left out with the padding.
+        table = np.where(unknown, "", table)
+        order = np.argsort(table[:, 1:] == "", axis=1, kind="stable") + 1
+        table[:, 1:] = np.take_along_axis(table, order, axis=1)
+    variants, sites, alleles = split_sites(
+        [site[:2] + [allele for allele in site[2:] if allele] for site in table.tolist()],
+        id=labels.get("variant_id"),
+        contig=_contigs(labels, attributes),
+        position=labels.get("variant_position"),
+    )
+    if order is None:
+        return variants, sites, alleles.astype(np.int16), None
+    if (is_block := unknown[:, 1] & (table[:, 1] == "")).any():
+        lengths = labels["variant_length"][sites].astype(np.int64) if "variant_length" in labels else 1
+        variants["block_end"] = np.where(is_block[sites], variants["position"] + lengths - 1, 0)
+    return variants, sites, order[sites, alleles - 1].astype(np.int16), unknown[sites]
 
 
 def _contigs(labels: Mapping[str, NDArray[Any]], attributes: Mapping[Any, Any]) -> NDArray[Any] | None:
@@ -127,14 +203,14 @@ def _contigs(labels: Mapping[str, NDArray[Any]], attributes: Mapping[Any, Any]) 
 
 def _dosage_ploidy(fetch: Fetch, name: str) -> int:
     some = as_dosages(fetch(name, slice(0, 1024), slice(0, 1024))())
-    return max(2, math.ceil(np.nanmax(some, initial=0) - 0.01))
+    return max(2, math.ceil(np.nanmax(some, initial=0) - OVERSHOOT))
 
 
 def _locate(
     fetch: Fetch,
     fields: list[str],
     sites: NDArray[Any],
-    alleles: NDArray[Any],
+    markers: _Markers,
     dosages: bool,
     variants: slice,
     samples: slice,
@@ -143,21 +219,53 @@ def _locate(
     span = slice(int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else slice(0, 0)
     rows = slice(None) if len(wanted) == span.stop - span.start else wanted - span.start
     reads = [fetch(name, span, samples) for name in fields]
-    decode = _counts if fields[0] == "call_genotype" else _dosages
-    return partial(_read, decode, reads, rows, alleles[variants].astype(np.int16), dosages)
+    decode: dict[str, Callable[..., Any]] = {"call_genotype": _counts, "call_DS": _from_ds, "call_dosage": _dosages}
+    return partial(_read, decode[fields[0]], reads, rows, markers[variants], dosages)
 
 
-def _read(decode: Callable[..., Any], reads: list[Read], rows: Any, alleles: NDArray[Any], dosages: bool) -> Any:
-    block = decode(alleles, *(read()[rows] for read in reads))
+def _read(decode: Callable[..., Any], reads: list[Read], rows: Any, markers: _Markers, dosages: bool) -> Any:
+    block = decode(markers, *(read()[rows] for read in reads))
     return as_dosages(block) if dosages else block
 
 
-def _counts(alleles: NDArray[Any], calls: NDArray[Any]) -> NDArray[Any]:
-    # `Dataset.where` and fill values turn calls into floats, with NaN for missing.
-    return count_alleles(calls if calls.dtype.kind == "i" else np.nan_to_num(calls, nan=-1).astype(np.int16), alleles)
+def _known(markers: _Markers, calls: NDArray[Any]) -> NDArray[Any]:
+    """Calls as integers, in which a placeholder is a missing allele."""
+    if calls.dtype.kind != "i":
+        # `Dataset.where` and fill values turn calls into floats, with NaN for missing.
+        calls = np.nan_to_num(calls, nan=-1).astype(np.int16)
+    if markers.unknown is not None:
+        for allele in np.flatnonzero(markers.unknown.any(axis=0)).tolist():
+            calls = np.where(markers.unknown[:, allele, None, None] & (calls == allele), -1, calls)
+    return calls
 
 
-def _dosages(alleles: NDArray[Any], values: NDArray[Any], mask: NDArray[Any] | None = None) -> NDArray[Any]:
+def _counts(markers: _Markers, calls: NDArray[Any]) -> NDArray[Any]:
+    return count_alleles(_known(markers, calls), markers.allele)
+
+
+def _dosages(markers: _Markers, values: NDArray[Any], mask: NDArray[Any] | None = None) -> NDArray[Any]:
     if values.ndim == 3:
-        values = values[np.arange(len(values)), :, alleles - 1]
+        values = values[np.arange(len(values)), :, markers.allele - 1]
     return values if mask is None else np.where(mask, np.float32("nan"), values)
+
+
+def _from_ds(markers: _Markers, values: NDArray[Any], calls: NDArray[Any] | None = None) -> NDArray[Any]:
+    """Dosages by the rules of a VCF file."""
+    values, rows = np.atleast_3d(values), np.arange(len(values))
+    if not values.size:
+        return np.full(values.shape[:2], np.nan, np.float32)
+    stored = values[rows, :, np.minimum(markers.allele, values.shape[2]) - 1].astype(np.float32, copy=False)
+    dosages = as_dosages(stored)
+    further = np.flatnonzero(markers.allele > 1)
+    padded = (stored[further].view(np.uint32) == _PADDING_BITS).all(axis=1)
+    for row in further[padded | (markers.allele[further] > values.shape[2])]:
+        if not np.isnan(values[row, :, 0]).all():
+            raise InputError(f"{markers.place(row)} needs one DS for each ALT allele; split it with bcftools norm -m-")
+    if markers.unknown is not None:
+        blocks = markers.unknown[rows, markers.allele]
+        dosages[blocks] = np.where(dosages[blocks] < 0.5, 0, np.nan)
+    if calls is None:
+        return dosages
+    assert markers.contig is not None
+    calls, haploid = _known(markers, calls), np.array([may_be_haploid(contig) for contig in markers.contig])
+    return merge_dosages(dosages, calls, markers.allele, haploid, markers.place)
