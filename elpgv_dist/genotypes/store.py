@@ -212,6 +212,8 @@ def _check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
         for axis, size in zip([*axes, *["alleles a call"] * name.startswith("call_genotype")], shape, strict=False):
             if sizes.setdefault(axis, size) != size:
                 raise ValueError(f"{name} has {size:,} {axis}, but other arrays have {sizes[axis]:,}")
+    if "variant_allele" in shapes and shapes.get("call_DS", ())[2:] > shapes["variant_allele"][1:]:
+        raise ValueError("call_DS has more dosages a call than any site has alleles")
     if sizes.get("alleles a call", 0) > limits.STORE_PLOIDY:
         raise ValueError(f"it claims a ploidy above the limit of {limits.STORE_PLOIDY}")
 

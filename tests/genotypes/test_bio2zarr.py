@@ -1,5 +1,6 @@
 """Stores from bio2zarr 0.1.7, which writes every chunk, and from 0.2.1, which leaves out those that are all zero."""
 
+import json
 import pickle
 import shutil
 import subprocess
@@ -175,6 +176,16 @@ def test_a_lost_chunk_is_damage(request, tmp_path, read, version, chunk):
     for opener in (lambda: read(store), lambda: ed.open_genotypes(store), lambda: read(dataset)):
         with pytest.raises(ed.InputError, match="lacks some of its chunks"):
             opener()
+
+
+@pytest.mark.parametrize(("name", "axis"), [("call_DS", 2), ("call_genotype", 2), ("call_genotype", 0)])
+def test_an_absurd_shape_is_not_filled_with_zeros(new, tmp_path, read, name, axis):
+    file = shutil.copytree(new / "gvcf_dosages.vcz", tmp_path / "huge.vcz") / name / ".zarray"
+    layout = json.loads(file.read_text())
+    layout["shape"][axis] = 10**9
+    file.write_text(json.dumps(layout))
+    with pytest.raises(ed.InputError, match=r"more dosages a call|1,000,000,000"):
+        read(tmp_path / "huge.vcz")
 
 
 def test_a_cut_chunk_is_damage(new, tmp_path, read, calls):
