@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.cells import MISSING_LABELS, examples, numbers
-from elpgv_dist.phenotypes.ids import best_ids, count_matches, near_misses, positions, refuse_near_misses, unmatched
+from elpgv_dist.phenotypes.ids import (
+    as_ids,
+    best_ids,
+    count_matches,
+    named_as_id,
+    near_misses,
+    positions,
+    refuse_near_misses,
+    unmatched,
+)
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.tables import TableLike, plain_name, read_table
 
@@ -54,7 +63,9 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
     """The pairs as nodes, and the number of nodes."""
     table = read_table(source, samples.to_pylist())
     name = table.attrs["name"]
-    subject, *others = (best_ids(table, column, family, samples).ids for family, column in _pair_columns(table))
+    subject, *others = (
+        best_ids(table, column, family, samples).ids for family, column in _pair_columns(table, samples)
+    )
     mentioned = pa.concat_arrays([subject, *others])
     strangers = unmatched(unmatched(mentioned, samples), pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type))
     near = near_misses(strangers, samples) or near_misses(strangers, unmatched(samples, mentioned), families=True)
@@ -76,7 +87,19 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
     return (starts[linked], ends[linked]), len(nodes)
 
 
-def _pair_columns(table: pd.DataFrame) -> list[tuple[str | None, str]]:
+def _offspring(table: pd.DataFrame, parents: Sequence[str], samples: pa.Array) -> str:
+    """A pedigree's column of IDs, wherever it stands. Row numbers lose a tie with a named column."""
+
+    def evidence(column: str) -> tuple[bool, int, bool]:
+        matches = count_matches(as_ids(table[column]), samples)
+        return named_as_id(column) and matches > 0, matches, column not in table.attrs["unnamed"]
+
+    if not (others := [column for column in table if column not in parents]):
+        raise InputError(f"{table.attrs['name']} (--relatives) has parents, but no column of their offspring's IDs")
+    return max(others, key=evidence)
+
+
+def _pair_columns(table: pd.DataFrame, samples: pa.Array) -> list[tuple[str | None, str]]:
     """The family and ID columns of each row's sample, then those of its relative or its parents."""
     named = {plain_name(column): column for column in table}
     family = named.get("fid")
@@ -85,7 +108,7 @@ def _pair_columns(table: pd.DataFrame) -> list[tuple[str | None, str]]:
             return [(named.get(f"fid{side}", family), named[f"{stem}{side}"]) for side in "12"]
     columns = [column for column in table if column not in table.attrs["unnamed"]]
     if parents := [column for name, column in named.items() if name in _PARENTS]:
-        return [(family, column) for column in (named.get("iid", table.columns[0]), *parents)]
+        return [(family, column) for column in (named.get("iid") or _offspring(table, parents, samples), *parents)]
     if len(columns) == 4 and not table.attrs["header"] and not table[columns[3]].str.contains(r"^-?0\.\d").any():
         return [(columns[0], columns[1]), (columns[2], columns[3])]
     if len(columns) < 2:

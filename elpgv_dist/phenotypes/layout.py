@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
@@ -33,7 +34,7 @@ class Grid:
     columns: list[pa.ChunkedArray]
 
 
-def split_text(text: str, name: str, separator: str | None = None) -> Grid:
+def split_text(text: str, name: str, separator: str | None = None, sample_ids: Collection[str] = ()) -> Grid:
     """Split a text, whose lines end in LF, into trimmed cells."""
     _check_width(_head(text), name)
     separator = separator or _separator(_head(text))
@@ -45,7 +46,8 @@ def split_text(text: str, name: str, separator: str | None = None) -> Grid:
     rows = [row for row, _ in parsed]
     if not any(map(any, rows)):
         raise InputError(f"{name} is empty")
-    start = _top_row(rows)
+    words = {cell for row in rows[: 2 * _TITLE_LINES] for cell in row[:20] if not is_number(cell)}
+    start = _top_row(rows, words.intersection(sample_ids))
     width = _usual_width(rows[start + 1 :]) or len(rows[start])
     body = text[sum(map(len, lines[: parsed[start][1]])) :]
     columns = _columns(body, separator, width, name)
@@ -93,7 +95,7 @@ def _single_spaces(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def _top_row(rows: list[list[str]]) -> int:
+def _top_row(rows: list[list[str]], samples: set[str]) -> int:
     """Pass over titles and notes: they fill few cells, or are followed by a better row of names."""
     # R and pandas leave the name of the first column empty.
     filled = [1 + sum(map(bool, row[1:])) if any(row) else 0 for row in rows]
@@ -108,6 +110,8 @@ def _top_row(rows: list[list[str]]) -> int:
     for row in range(top + 1, min(top + _TITLE_LINES, len(rows) - 1)):
         numeric = any(map(is_number, rows[row]))
         if numeric and filled[row] >= usual and filled[top] >= usual and all(filled[top:row]):
+            break
+        if filled[row] >= usual and samples.intersection(rows[row]):
             break
         names = not numeric and not any(cell in MISSING_LABELS for cell in rows[row] if cell)
         better = filled[row] > filled[top] or (filled[row] == filled[top] and not filled[row - 1])

@@ -59,7 +59,7 @@ def read_table(
     workbook = path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods")
     sheet, text = read_sheet(path, sample_ids, wanted) if workbook else (None, read_text(path))
     try:
-        grid = split_text(text, str(path), "\t" if workbook else None)
+        grid = split_text(text, str(path), "\t" if workbook else None, sample_ids)
     except csv.Error as error:
         raise InputError(f"{path} can't be read as a table: {error}; look for a quote that is not closed") from None
     names, columns, header = _name_columns(grid, path, sample_ids, stem)

@@ -39,6 +39,8 @@ def test_a_sample_in_two_families_joins_them_but_a_check_does_not():
         "#FID1\tIID1\tFID2\tIID2\tNSNP\tKINSHIP\nx\td\ty\tf\t9\t0.25\nx\ta\ty\te\t9\t-inf\n",
         "  FID1  IID1  FID2  IID2 RT  PI_HAT\n  x  d  y  f UN  0.5\n  x  a  y  e UN  0.01\n",
         "animal,sire,dam\nd,bull,0\nf,bull,0\na,0,0\ne,NA,0\n",
+        "dam,sire,animal\n0,bull,d\n0,bull,f\n0,0,a\n",
+        "animal,sire,dam\nd,bull,cow\n,,\nf,bull,heifer\na,0,0\n",
     ],
 )
 def test_pairs_and_families_form_connected_groups(tmp_path, pairs):
