@@ -92,10 +92,18 @@ def merge_dosages(
     if (excess := dosages > ploidy + OVERSHOOT).any():
         raise InputError(
             f"{place(int(excess.any(axis=1).argmax()))} has a dosage (DS) above the number of alleles in its call "
-            "(GT). If haploid calls have dosages from 0 to 2, make them diploid with bcftools +fixploidy; or else "
-            "remove the wrong field with bcftools annotate -x FORMAT/GT or FORMAT/DS"
+            "(GT). If haploid calls have dosages from 0 to 2, make them diploid with bcftools +fixploidy -- -f 2; "
+            "or else remove the wrong field with bcftools annotate -x FORMAT/GT or FORMAT/DS"
         )
     _check_direction(dosages, counts, ploidy, place)
+    if ploidy == 2 and haploid.any():
+        doubled = (counts == 2) & haploid[:, None]
+        halved = doubled & (dosages <= 1)
+        if halved.sum() >= max(10, 0.2 * doubled.sum()):
+            raise InputError(
+                f"{place(int(halved.sum(axis=1).argmax()))} has calls of 1/1 with dosages (DS) of 1 or less, as when "
+                "haploid calls were made diploid but their dosages were not. Use the file with the haploid calls"
+            )
     merged = np.minimum(dosages, ploidy)
     np.copyto(merged, counts, where=np.isnan(merged) & (counts >= 0))
     return merged

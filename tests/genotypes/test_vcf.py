@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from elpgv_dist.cluster.threads import ThreadRunner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import match_markers
+from elpgv_dist.genotypes.store import write_store
 from elpgv_dist.limits import LINE_BYTES
 
 NAN = np.nan
@@ -99,6 +101,8 @@ def test_dosages_that_contradict_their_calls_are_refused(vcf, read, calls):
         read(vcf("a", *[f"1 {position} . A C GT:DS 0/0:2" for position in range(1, 13)]))
     with pytest.raises(InputError, match=r"X:1 has a dosage \(DS\) above.*fixploidy"):
         read(vcf("m f", "X 1 p A C GT:DS 1:2 0/1:1"))
+    with pytest.raises(InputError, match="haploid calls were made diploid"):
+        read(vcf(samples, *["X 1 p A C GT:DS" + " 1/1:0.98 1/1:1.9 0/0:0" * 4] * 3))
     assert calls(read(vcf(samples, sound.replace("0/0:0.1", "0/0:1.9", 2))))[0, 0] == pytest.approx(1.9)
 
 
@@ -122,10 +126,13 @@ def test_a_placeholder_in_any_format_matches_by_its_reference_allele():
     assert (match.index.tolist(), match.flip.tolist()) == ([0, 1, 2], [False, True, False])
 
 
-def test_reference_blocks_give_the_calls_of_the_markers_in_them(vcf, write, read):
+def test_reference_blocks_give_the_calls_of_the_markers_in_them(vcf, write, read, tmp_path):
     text = vcf("a", "1 10 . A <NON_REF> GT 0/0", "1 30 . C T,<NON_REF> GT 0/1", "1 31 . G <NON_REF> GT 0/0").read_text()
     text = text.replace("#CHROM", '##INFO=<ID=END,Number=1,Type=Integer,Description="">\n#CHROM')
-    new = read(write("blocks.vcf", text.replace(".\tGT", "END=29\tGT", 1))).variants
+    source = read(write("blocks.vcf", text.replace(".\tGT", "END=29\tGT", 1)))
+    with pytest.raises(InputError, match="reference blocks a store can't hold"):
+        write_store(source, tmp_path / "blocks.zarr", ThreadRunner())
+    new = source.variants
     match = match_markers(markers("5 A G", "10 AT A", "29 T C", "30 C T", "31 G A", "32 A G"), new)
     assert (match.index.tolist(), match.flip.any()) == ([-1, 0, 0, 1, 2, -1], False)
     with pytest.raises(InputError, match=r"1 of the model's markers lie in reference blocks.*gvcf2vcf"):
@@ -174,6 +181,13 @@ def test_a_file_cut_anywhere_in_its_last_call_is_refused(vcf, write, read, last)
 def test_a_last_line_of_whole_calls_needs_no_line_end(vcf, write, read, calls, last):
     text = vcf("a b", f"1 1 p A C {last}").read_text()
     assert calls(read(write("saved.vcf", text.rstrip()))).tolist() == [[1, 2]]
+
+
+def test_blank_lines_may_only_end_a_file(vcf, write, read, calls):
+    text = vcf("a b", "1 1 p A C GT 0/1 1/1", "1 2 q A C GT 0/0 0/1").read_text()
+    assert calls(read(write("spaced.vcf", text + "\n\r\n  \n"))).tolist() == [[1, 2], [0, 1]]
+    with pytest.raises(InputError, match="line 7, is blank"):
+        read(write("parted.vcf", text.replace("1/1\n", "1/1\n\n")))
 
 
 @pytest.mark.parametrize(

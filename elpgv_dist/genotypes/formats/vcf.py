@@ -43,11 +43,11 @@ def convert_vcf(path: Path, folder: Path) -> Converted:
     try:
         samples, _ = sample_labels(path, reader.samples)
         # cyvcf2 crashes on a damaged record that is the first of a contig that the header lacks.
-        for contig in _undeclared(used_contigs, reader):
+        for contig in _undeclared(list(used_contigs), reader):
             with damage_reported(path, f"VCF with a chromosome {quoted(contig, 40)}", Exception):
                 reader.add_to_header(f"##contig=<ID={contig}>")
         sites = _Sites(path, reader, len(samples))
-        spool, whole = spool_markers(path, folder, sites.blocks(), len(samples))
+        spool, whole = spool_markers(path, folder, sites.blocks(used_contigs.total() or None), len(samples))
     finally:
         reader.close()
     ids, contigs, positions, alleles, ploidies, ends = zip(*sites.labels, strict=True)
@@ -95,10 +95,10 @@ class _Sites:
         self.fields: set[str] = set()
         self.dosage_ploidy = 0
 
-    def blocks(self) -> Iterator[NDArray[Any]]:
-        """Blocks of shape (markers, samples), in the file's order."""
-        total, size = _record_count(self._reader), max(_CALLS_AT_ONCE // self._n_samples, 1)
-        markers = (marker for record in self._records() for marker in self._markers(record))
+    def blocks(self, n_records: int | None) -> Iterator[NDArray[Any]]:
+        """Blocks of shape (markers, samples), in the file's order. htslib fails on blank lines after the records."""
+        total, size = n_records or _record_count(self._reader), max(_CALLS_AT_ONCE // self._n_samples, 1)
+        markers = (marker for record in islice(self._records(), n_records) for marker in self._markers(record))
         for _, alike in groupby(markers, _Marker.kind):
             while batch := list(islice(alike, size)):
                 yield self._block(batch)

@@ -7,6 +7,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -25,26 +26,26 @@ _CALL = re.compile(rb"[/|]?(\d+|\.)([/|](\d+|\.))*")
 _NUMBERS = re.compile(rb"[-+.,\deE]*")
 
 
-def checked_contigs(path: Path) -> list[str]:
-    """Check a file before htslib reads it, and list the contigs of its records; of a BCF file, none."""
+def checked_contigs(path: Path) -> Counter[str]:
+    """Check a file before htslib reads it, and count the records of each contig; of a BCF file, none."""
     with path.open("rb") as file:
         start = file.read(14)
         file.seek(max(path.stat().st_size - len(_BGZF_END), 0))
         if start.startswith(_BGZF_START) and start.endswith(b"BC") and file.read() != _BGZF_END:
             raise InputError(f"{path} is truncated: its end-of-file block is missing. Copy or export it again")
-    contigs: dict[bytes, None] = {}
+    contigs: Counter[str] = Counter()
     line = b"\n"
     for line in _records(path):
-        names = line[:1024].split(b"\t", 3)[:3]
-        contigs[names[0]] = None
-        if "\ufffd" in (shown := _shown(b" ".join(names))):
+        names = _shown(line[:1024]).split("\t", 3)[:3]
+        contigs[names[0]] += 1
+        if "\ufffd" in (shown := " ".join(names)):
             raise InputError(f"{path} has a marker, {quoted(shown)}, whose name is not UTF-8; save the file as UTF-8")
     if not line.endswith((b"\n", b"\r")) and not _ends_in_whole_call(line):
         raise InputError(
             f"{path} seems cut short: its last line has no line end, and stops at {quoted(_shown(line[-30:]))}. "
             "Copy or export it again; or, if that line is whole, add a line end"
         )
-    return [_shown(contig) for contig in contigs]
+    return contigs
 
 
 def record_fault(path: Path, number: int, n_samples: int) -> str | None:
@@ -82,7 +83,7 @@ def _ends_in_whole_call(line: bytes) -> bool:
 
 def _records(path: Path) -> Iterator[bytes]:
     """The lines below the header, which is checked on the way. They stay bytes, as notes come in any encoding."""
-    size, header_bytes = max(path.stat().st_size, 1), 0
+    size, header_bytes, blank, in_records = max(path.stat().st_size, 1), 0, 0, False
     with _opened(path) as (raw, file):
         start = file.peek(9)
         if start.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -91,17 +92,22 @@ def _records(path: Path) -> Iterator[bytes]:
             raise _too_long(path, "a header")
         if not start.startswith(b"#"):
             return
-        for number, line in enumerate(iter(lambda: file.readline(LINE_BYTES + 1), b"")):
+        for number, line in enumerate(iter(lambda: file.readline(LINE_BYTES + 1), b""), 1):
             if len(line) > LINE_BYTES:
                 raise _too_long(path, "a line")
             if number % 64 == 0:
                 report(raw.tell() / size)
-            if not line.startswith(b"#"):
-                if not line.isspace():
-                    yield line
+            if line.isspace():
+                blank = number if in_records else 0
+            elif blank:
+                raise InputError(f"{path}, line {blank}, is blank, which VCF forbids among its records; delete it")
+            elif in_records or not line.startswith(b"#"):
+                in_records = True
+                yield line
             elif (header_bytes := header_bytes + len(line)) > LINE_BYTES:
                 raise _too_long(path, "a header")
             elif line.startswith(b"#CHROM"):
+                in_records = True
                 with damage_reported(path, "VCF with sample IDs in UTF-8", UnicodeDecodeError):
                     sample_labels(path, line.decode().rstrip().split("\t")[_FIRST_SAMPLE:])
 
