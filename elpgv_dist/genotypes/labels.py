@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from elpgv_dist.errors import InputError
 
 UNKNOWN = ("", ".", "0", "NA")
+ALL_HETEROZYGOUS = "HET"
+"""In place of the alleles of a marker whose calls are all H, and so count 1 of either allele without naming it."""
 
 
 def as_text(values: Iterable[Any]) -> NDArray[np.object_]:

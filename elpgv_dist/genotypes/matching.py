@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.calls import PLACEHOLDERS
+from elpgv_dist.genotypes.labels import ALL_HETEROZYGOUS
 
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 _SITE = ["position", "contig", "id", "ref"]
@@ -230,6 +231,8 @@ def _compare(
     """A pair's fate; whether that holds only on one strand; and whether it shows the strand. "" is unknown."""
     if not (ref or alt) or not alleles_listed:
         return _Fate.ALLELES_UNKNOWN, False, False
+    if new_ref == ALL_HETEROZYGOUS and not site:
+        return _Fate.SAME, False, False
     if not (new_ref or new_alt):
         return _Fate.ALLELES_DIFFER, False, False
     direct = _relation((ref, alt), (new_ref, new_alt))

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.matching import match_markers
 
 NAN = np.nan
 turned_both_ways = pytest.mark.parametrize("turned", [False, True])
@@ -88,7 +89,16 @@ def test_h_is_the_heterozygote_of_its_marker(check, turned, texts):
 def test_h_beside_one_allele_or_three(write, read, calls):
     source = read(write("in.csv", "marker,a,b,c,d\np,T,H,T,T\nq,H,H,H,H\nr,A,A,C,H\ns,A,C,G,H\n"))
     assert_array_equal(calls(source)[:4], [[0, 1, 0, 0], [1, 1, 1, 1], [0, 0, 2, 1], [0, 2, 0, NAN]])
-    assert source.variants[["ref", "alt"]][:2].to_numpy().tolist() == [["T", ""], ["", ""]]
+
+
+def test_one_new_sample_keeps_its_h_calls(write, read, calls):
+    frame = spelled(counts(), "AHG").assign(q2=spelled(counts(), "THC")["q2"])
+    frame.loc["new"] = np.resize(["H", "H", "G", "A"], 30)
+    trained, new = (read(write(f"{len(part)}.csv", text_of(part))) for part in (frame[:-1], frame[-1:]))
+    match = match_markers(trained.variants, new.variants)
+    values = calls(new)[match.index, 0]
+    assert_array_equal(match.index, range(30))
+    assert_array_equal(np.where(match.flip, 2 - values, values), np.resize([1, 1, 2, 0], 30))
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,12 @@ def test_text_past_a_limit_is_refused(write, read, low_limits, name, text, messa
         read(path)
 
 
+@pytest.mark.parametrize("length", [1_998, 1_999, 2_000, 3_999, 9_000])
+def test_a_long_line_within_the_limits_is_whole(write, read, low_limits, length):
+    name = "é" * (length - 4)
+    assert list(read(write("in.csv", f"line,p,q\r\n{name},0,1\r\nb,2,1\r\n")).samples) == [name, "b"]
+
+
 def test_a_compressed_table_may_be_far_longer_than_a_line(write, read, low_limits):
     text = "marker,a,b\n" + "".join(f"m{number},0,2\n" for number in range(20_000))
     assert len(read(write("in.csv.gz", gzip.compress(text.encode()))).variants) == 20_000

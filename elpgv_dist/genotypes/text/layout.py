@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,7 @@ _ID_ROLES = ("marker", "sample", "name")
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
 # The head is at least so many lines and characters, unless it is already long.
 _HEAD_LINES, _HEAD_CHARACTERS, _LONG_HEAD = 40, 1 << 16, 1 << 22
+_MANY_CELLS = 1 << 20
 # GenomeStudio and Axiom put these after a sample's name, to head its calls.
 _CALLS_OF = re.compile(r"(\.GType|_call_code)$")
 _PLINK_TEXT = {".ped": ("PLINK ped", 6), ".tped": ("PLINK tped", 4)}
@@ -83,7 +85,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     if suffix in _PLINK_TEXT:
         return _plink_layout(head, *_PLINK_TEXT[suffix])
     separator = _separator([line for _, line in head])
-    rows = [(number, split(line, separator)) for number, line in head]
+    rows = [(number, _shared(split(line, separator))) for number, line in head]
     # An Illumina report has a section of settings, and then markers in rows.
     data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
     rows = rows[data:]
@@ -97,6 +99,11 @@ def find_layout(path: Path, hints: Hints) -> Layout:
         raise InputError(f"{path} is not a genotype table: it needs a header, then rows with an ID and calls")
     signatures.refuse_other_layouts(path, [fields for _, fields in rows])
     return _table_layout(path, separator, rows, hints)
+
+
+def _shared(fields: list[str]) -> list[str]:
+    """Millions of cells take little memory if the equal ones are one object."""
+    return list(map(sys.intern, fields)) if len(fields) > _MANY_CELLS else fields
 
 
 def _head(path: Path) -> list[tuple[int, str]]:

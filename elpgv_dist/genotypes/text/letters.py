@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.labels import ALL_HETEROZYGOUS
 from elpgv_dist.genotypes.text.numbers import is_missing
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _HETEROZYGOTES = {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT", "M": "A
 _ONE_LETTER = {*"ACGTBH+-", *_HETEROZYGOTES}
 _H = ("H",)
 _NUMBERED = "0/1"
-_UNNAMED = (".", "")
+_UNNAMED = "."
 
 Call = tuple[str, ...]
 
@@ -155,7 +156,7 @@ class Letters:
             trusted = declared if copies.keys() <= set(declared) else [name for name in declared if name in copies]
             alleles = (
                 *trusted,
-                *sorted(copies.keys() - set(trusted), key=lambda name: (name in _UNNAMED, -copies[name], name)),
+                *sorted(copies.keys() - set(trusted), key=lambda name: (name == _UNNAMED, -copies[name], name)),
             )
         key = (alleles, *present, *calls)
         if key not in self._tables:
@@ -172,7 +173,7 @@ class Letters:
         seen = sorted({allele for call in calls for allele in call} - {"H"})
         listed = next((pair for pair in (declared, self._parents) if len(pair) == 2 and set(seen) <= set(pair)), None)
         # An allele that no call shows has no name. Among three alleles, H could be any pair.
-        heterozygote = listed or ((*seen, *_UNNAMED)[:2] if len(seen) <= 2 else ())
+        heterozygote = listed or ((*(seen or [ALL_HETEROZYGOUS]), _UNNAMED)[:2] if len(seen) <= 2 else ())
         return [heterozygote if call == _H else call for call in calls]
 
     def _table(self, alleles: Call, calls: dict[int, Call]) -> NDArray[Any]:

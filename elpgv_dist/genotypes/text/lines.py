@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from elpgv_dist import limits
 from elpgv_dist.cluster.progress import report
@@ -31,9 +31,9 @@ def numbered_lines(path: Path, *, progress: bool = False) -> Iterator[tuple[int,
         unpack = _UNPACK.get(path.suffix.lower())
         try:
             with io.TextIOWrapper(unpack(raw) if unpack else raw, encoding="utf-8-sig") as text:
-                for number, line in enumerate(iter(partial(text.readline, limits.LINE_BYTES + 1), ""), 1):
-                    if len(line) > limits.LINE_CELLS:
-                        _check_long_line(path, number, line)
+                for number, line in enumerate(iter(partial(text.readline, limits.LINE_CELLS), ""), 1):
+                    if len(line) == limits.LINE_CELLS:
+                        line = _long_line(path, number, line, text)
                     expanded += len(line) + _LINE_COST
                     if expanded > allowed and expanded > (allowed := _allowed_size(raw.tell())):
                         raise InputError(
@@ -55,11 +55,17 @@ def _allowed_size(bytes_read: int) -> int:
     return limits.LINE_BYTES + limits.TEXT_EXPANSION * bytes_read
 
 
-def _check_long_line(path: Path, number: int, line: str) -> None:
+def _long_line(path: Path, number: int, piece: str, text: TextIO) -> str:
+    """The whole of a line that starts with `piece`, and that is long enough to be past a limit."""
     remedy = "Check that it is the right file and has line ends; give so many genotypes as .bed, .pgen or .bcf"
-    if len(line) > limits.LINE_BYTES:
+    data = bytearray(piece.encode())
+    while piece and not piece.endswith("\n") and len(data) <= limits.LINE_BYTES:
+        piece = text.readline(limits.LINE_CELLS)
+        data += piece.encode()
+    if len(data) > limits.LINE_BYTES:
         raise InputError(f"{path}, line {number} is longer than the limit of {limits.LINE_BYTES:,} bytes. {remedy}")
     # In a VCF file, the other separators are parts of a cell.
-    separators = ["\t"] if uncompressed(path).suffix.lower() == ".vcf" else ["\t ", ",", ";", "|"]
-    if max(sum(map(line.count, characters)) for characters in separators) >= limits.LINE_CELLS:
+    separators = [b"\t"] if uncompressed(path).suffix.lower() == ".vcf" else [b"\t ", b",", b";", b"|"]
+    if max(sum(map(data.count, characters)) for characters in separators) >= limits.LINE_CELLS:
         raise InputError(f"{path}, line {number} has more than the limit of {limits.LINE_CELLS:,} cells. {remedy}")
+    return data.decode()
