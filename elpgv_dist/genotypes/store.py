@@ -239,5 +239,6 @@ def load_store(path: PathLike) -> xr.Dataset:
         dataset = xr.open_zarr(store, concat_characters=False, consolidated=False)
     # Only a Dataset that Zarr read unchecked is traced back to its store.
     dataset.encoding.pop("source", None)
+    dataset.encoding["elpgv_store"] = str(store.path)  # so that no command replaces the store that it is reading
     masks = [name for name in dataset if str(name).endswith("_mask")]
     return dataset.assign({name: dataset[name].astype(bool) for name in masks})

@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Collection
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -39,6 +40,10 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 
 def read_written_table(path: PathLike, text: Collection[str]) -> pd.DataFrame:
     """Read a file from `write_table`, giving back the original text of its header and of the `text` columns."""
+    with Path(path).open("rb") as file:
+        file.seek(max(Path(path).stat().st_size - 1, 0))
+        if file.read() != b"\n":
+            raise ValueError(f"{Path(path).name} is cut short")
     frame = pd.read_csv(path, converters=dict.fromkeys(text, _unguard), float_precision="round_trip")
     return frame.rename(columns=_unguard)
 

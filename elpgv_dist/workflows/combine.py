@@ -59,7 +59,7 @@ class Combination:
         """Write `predictions.csv`, `weights.csv` and, last, `summary.json`. Other results need `overwrite`."""
         tables = {"predictions.csv": self.predictions, "weights.csv": self.weights}
         identity = fingerprint(self.summary, self.predictions["ensemble"].to_numpy())
-        with full_disk_explained(), output_folder(out, tables, overwrite=overwrite, inputs=self.inputs) as folder:
+        with full_disk_explained(), output_folder("combine", out, tables, overwrite, self.inputs) as folder:
             folder.claim(identity)
             with folder.publish(identity, self.summary) as stage:
                 for name, table in tables.items():

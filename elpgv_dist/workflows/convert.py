@@ -13,7 +13,7 @@ from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import open_source
 from elpgv_dist.genotypes.store import STORE_VERSION, is_store, load_store, write_store
 from elpgv_dist.workflows.session import ResourceOptions, Resources, open_session
-from elpgv_dist.workflows.targets import check_target
+from elpgv_dist.workflows.targets import Target, paths_among
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +38,7 @@ def convert(
     missing
         Further codes for a missing call in text files.
     overwrite
-        Whether to replace a store that is already at `out`.
+        Whether to replace a store that `convert` wrote at `out`, and that nobody added to.
     **resources
         `workers`, `memory`, `cluster`, `scheduler` and `work_dir`.
 
@@ -47,13 +47,11 @@ def convert(
     dict
         How the genotypes were read, with their numbers of `samples` and `markers`.
     """
-    target = Path(out).expanduser()
-    check_target(target, genotypes, overwrite)
-    # The work folder goes beside the store whatever that is called, as the store is put in place by a rename.
-    beside = target if target.suffix == ".zarr" else target.with_name(f"{target.name}.zarr")
-    with open_session(Resources(**resources), beside) as session:
+    target = Target.claim("convert", out, paths_among(genotypes), overwrite)
+    with target.session(Resources(**resources)) as session:
         source = open_source(genotypes, session.work_dir, session.runner, missing=missing)
-        write_store(source, target, session.runner)
+        target.check()
+        write_store(source, target.path, session.runner)
     return source.description
 
 

@@ -52,7 +52,7 @@ def demo(
     out: PathLike, *, seed: int = DEFAULT_SEED, overwrite: bool = False, **resources: Unpack[ResourceOptions]
 ) -> Demo:
     """Simulate families into `out/data`, hide every fifth phenotype, and fit the default ensemble into `out`."""
-    data = private_folder(Path(out)) / DATA
+    data = private_folder(out := Path(out).expanduser()) / DATA
     simulated = simulate(
         samples=600, variants=2000, qtl=30, h2=0.5, seed=seed, out=data, overwrite=overwrite, **resources
     )
@@ -61,4 +61,4 @@ def demo(
     result = fit(simulated.genotypes, known, traits=[trait], seed=seed, out=out, overwrite=overwrite, **resources)
     candidates = result.predictions[~result.predictions["in_training"]]
     candidates = candidates.merge(simulated.true_values.rename(columns={trait: "true_value"}), on="sample")
-    return Demo(result, candidates.sort_values("ensemble", ascending=False), Path(out) / REPORT)
+    return Demo(result, candidates.sort_values("ensemble", ascending=False), out / REPORT)

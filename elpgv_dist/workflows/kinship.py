@@ -14,9 +14,10 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike
 from elpgv_dist.phenotypes.lists import IdList
 from elpgv_dist.qc.options import QcOptions
-from elpgv_dist.workflows.derived import Target, filtered, open_chosen
+from elpgv_dist.workflows.derived import filtered, open_chosen
 from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import ResourceOptions, Resources
+from elpgv_dist.workflows.targets import Target, paths_among
 
 
 def kinship(
@@ -47,7 +48,7 @@ def kinship(
     genotypes
         A path, several paths with the same samples, or an sgkit Dataset.
     out, overwrite
-        The store to write, and whether it may replace another.
+        The store to write, and whether it may replace one that `kinship` wrote and nobody added to.
     maf, marker_call_rate, sample_call_rate, hwe, ld_prune, no_qc
         With any of these, use the markers that `fit` keeps with the same options; with none, use all. `fit`
         corrects a stored matrix for any markers on which they differ.
@@ -63,7 +64,8 @@ def kinship(
     The store's path, for `sgkit.load_dataset` or the `kinship` option of `fit`.
     """
     options = QcOptions(maf, marker_call_rate, sample_call_rate, hwe, ld_prune, no_qc)
-    target = Target.claim(out, genotypes, overwrite, whole_recipe)
+    inputs = paths_among(genotypes, keep, remove, extract, exclude)
+    target = Target.claim("kinship", out, inputs, overwrite, whole_recipe)
     with target.session(Resources(**resources)) as session:
         source, _ = open_chosen(genotypes, session, options, missing, ListOptions(keep, remove, extract, exclude))
         _check_memory(len(source.samples), session.runner.memory)

@@ -15,7 +15,7 @@ import pandas as pd
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike
 from elpgv_dist.report.showing import REPORT, Shown
-from elpgv_dist.results.folder import SUMMARY, OutputFolder, output_folder, plain
+from elpgv_dist.results.folder import SUMMARY, OutputFolder, check_unchanged, output_folder, plain
 from elpgv_dist.results.model import MODEL, TRAINING, TrainedModel, read_model, write_model
 from elpgv_dist.results.stores import check_version, damage_explained
 from elpgv_dist.results.tables import read_written_table, write_table
@@ -45,7 +45,7 @@ class Outcome(Shown, ABC):
 
     def save(self, out: PathLike, *, overwrite: bool = False) -> None:
         """Write the same folder as the command line does. Another run's results are replaced only with `overwrite`."""
-        with full_disk_explained(), output_folder(out, self.files(), overwrite=overwrite) as folder:
+        with full_disk_explained(), output_folder(self.summary["command"], out, self.files(), overwrite) as folder:
             folder.claim(self.summary["run"])
             self._publish(folder)
 
@@ -58,8 +58,17 @@ class Outcome(Shown, ABC):
     def read(cls, folder: Path) -> Self:
         """Load what `save` wrote."""
         with damage_explained(folder):
+            summary, stores = _read_summary(folder), cls._read_stores(folder)
+            verified = check_unchanged(folder)
             tables = {name: read_written_table(folder / f"{name}.csv", _TEXT_COLUMNS) for name in cls.TABLES}
-            return cls(_read_summary(folder), **tables, **cls._read_stores(folder))
+            result = cls(summary, **tables, **stores)
+            if not verified:
+                result._check_rows()
+            return result
+
+    @abstractmethod
+    def _check_rows(self) -> None:
+        """Raise `ValueError` if the tables lack rows that the summary implies, in a folder without checksums."""
 
     def _write(self, folder: Path) -> None:
         for name in self.TABLES:
@@ -156,6 +165,10 @@ class Fit(Outcome):
     def _read_stores(cls, folder: Path) -> dict[str, Any]:
         return {"model": read_model(folder)}
 
+    def _check_rows(self) -> None:
+        if len(self.predictions) != (rows := self.summary["samples"] * len(self.summary["traits"])):
+            raise ValueError(f"predictions.csv has {len(self.predictions):,} rows instead of {rows:,}")
+
     def _overview(self) -> list[tuple[str, pd.DataFrame]]:
         parts = []
         for name, trait in self.summary["traits"].items():
@@ -192,6 +205,13 @@ class CrossValidation(Outcome):
     weights: pd.DataFrame
     out_of_fold: pd.DataFrame
 
+    def _check_rows(self) -> None:
+        scored, predicted = (
+            set(zip(each["trait"], each["split"], strict=True)) for each in (self.metrics, self.out_of_fold)
+        )
+        if scored != predicted:
+            raise ValueError("metrics.csv and out_of_fold.csv do not hold the same splits")
+
     def _overview(self) -> list[tuple[str, pd.DataFrame]]:
         parts = []
         for name, trait in self.summary["traits"].items():
@@ -217,7 +237,7 @@ def load(path: PathLike) -> Fit | CrossValidation:
     Raises
     ------
     InputError
-        If the run is unfinished, or the folder is damaged or of a newer format.
+        If the run is unfinished, or the folder is damaged, edited or of a newer format.
     """
     folder = Path(path).expanduser()
     if not (folder / SUMMARY).is_file():

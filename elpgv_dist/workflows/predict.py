@@ -97,7 +97,7 @@ def predict(
         if out is not None:
             paths = identity.input_paths(genotypes, vars(request))
             paths += [path / name for path in identity.input_paths(fit) for name in ("", MODEL)]
-            folder = stack.enter_context(output_folder(out, [_PREDICTIONS], overwrite=overwrite, inputs=paths))
+            folder = stack.enter_context(output_folder("predict", out, [_PREDICTIONS], overwrite, paths))
         if folder and files and folder.claim(fingerprint(settings, files)):
             return _finished(folder)
         session = stack.enter_context(open_session(Resources(**resources), folder.path if folder else None))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,13 +14,15 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import subset
 from elpgv_dist.genotypes.reading import derive
-from elpgv_dist.genotypes.store import open_group, write_store
+from elpgv_dist.genotypes.store import checked_store, write_store
 from elpgv_dist.phenotypes.lists import IdList, select_samples
 from elpgv_dist.qc.options import QcOptions
-from elpgv_dist.workflows.derived import Target, filtered, open_chosen
+from elpgv_dist.results.ownership import own_files
+from elpgv_dist.workflows.derived import filtered, open_chosen
 from elpgv_dist.workflows.identity import content_fingerprint
 from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import ResourceOptions, Resources
+from elpgv_dist.workflows.targets import Target, paths_among
 
 
 def qc(
@@ -48,7 +51,7 @@ def qc(
     genotypes
         A path, several paths with the same samples, or an sgkit Dataset.
     out, overwrite
-        The store to write, and whether it may replace another.
+        The store to write, and whether it may replace one that `qc` wrote and nobody added to.
     maf, marker_call_rate, sample_call_rate
         The lowest minor allele frequency (by default 0.001) and call rates (by default 0.2).
     hwe, controls
@@ -71,7 +74,8 @@ def qc(
     options = QcOptions(maf, marker_call_rate, sample_call_rate, hwe, ld_prune, no_qc)
     if controls is not None and not hwe:
         raise InputError("--controls names the samples of the Hardy-Weinberg test; give --hwe too, or leave it out")
-    target = Target.claim(out, genotypes, overwrite, _recipe_of)
+    inputs = paths_among(genotypes, controls, keep, remove, extract, exclude)
+    target = Target.claim("qc", out, inputs, overwrite, _recipe_of)
     with target.session(Resources(**resources)) as session:
         source, _ = open_chosen(genotypes, session, options, missing, ListOptions(keep, remove, extract, exclude))
         tested = None if controls is None else _controls(source.samples, controls)
@@ -93,5 +97,12 @@ def _controls(sample_ids: Any, controls: IdList) -> Any:
         raise InputError(str(error).replace("--keep", "--controls")) from None
 
 
-def _recipe_of(store: Path) -> str | None:
-    return json.loads(open_group(str(store)).attrs.get("elpgv_description", "{}")).get("qc_recipe")
+def _recipe_of(path: Path) -> str | None:
+    """The recipe of a store that `qc` wrote; None if it is damaged. This reads every chunk."""
+    with suppress(OSError, ValueError):
+        store = checked_store(path)
+        for file in own_files(path):
+            if not file.name.startswith("."):
+                store.chunk(file.parent.name, file.name)
+        return json.loads(store.attributes().get("elpgv_description", "{}")).get("qc_recipe")
+    return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Unpack
@@ -23,6 +22,7 @@ from elpgv_dist.simulate.traits import Architecture, Panel, Replicate, simulate_
 from elpgv_dist.workflows.options import DEFAULT_SEED
 from elpgv_dist.workflows.planner import check_disk
 from elpgv_dist.workflows.session import ResourceOptions, Resources, Session, open_session
+from elpgv_dist.workflows.targets import paths_among
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +137,7 @@ def simulate(
         folder = None
         if out is not None:
             names = [PHENOTYPES, QTL, STORE] if population else [PHENOTYPES, QTL]
-            folder = stack.enter_context(output_folder(out, names, overwrite=overwrite, inputs=_paths(genotypes)))
+            folder = stack.enter_context(output_folder("simulate", out, names, overwrite, paths_among(genotypes)))
         session = stack.enter_context(open_session(Resources(**resources), folder.path if folder else None))
         source = population or open_source(genotypes, session.work_dir, session.runner)
         n_samples, n_markers = _shape(source)
@@ -181,11 +181,6 @@ def _shape(source: Source) -> tuple[int, int]:
 def _stored_bytes(population: Population) -> int:
     """The least that a store takes: about a bit a call, or a byte a dosage."""
     return population.n_samples * population.n_variants // (1 if population.dosages else 8)
-
-
-def _paths(genotypes: Any) -> list[PathLike]:
-    several = genotypes if isinstance(genotypes, list | tuple) else [genotypes]
-    return [each for each in several if isinstance(each, str | os.PathLike)]
 
 
 def _panel(source: Source, session: Session) -> tuple[Panel, str]:

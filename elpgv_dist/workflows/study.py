@@ -89,7 +89,7 @@ def run_study(
         folder = None
         if out is not None:
             paths = identity.input_paths(genotypes, given)
-            folder = stack.enter_context(output_folder(out, kind.files(), overwrite=overwrite, inputs=paths))
+            folder = stack.enter_context(output_folder(options.command, out, kind.files(), overwrite, paths))
         if folder and files and folder.claim(fingerprint(settings, files)):
             return _finished(kind, folder.path)
         started = time.monotonic()

@@ -4,9 +4,9 @@ from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.results.folder import output_folder
 
 
-def run(out, identity, name="a.csv", *, overwrite=False, failure=None):
+def run(out, identity, name="a.csv", *, overwrite=False, failure=None, command="fit"):
     """Returns whether the results were already there."""
-    with output_folder(out, [name], overwrite=overwrite) as folder:
+    with output_folder(command, out, [name], overwrite) as folder:
         if folder.claim(identity):
             return True
         with folder.publish(identity, {"run": identity}) as stage:
@@ -41,10 +41,11 @@ def test_overwriting_removes_our_old_files_and_no_others(tmp_path):
     assert shown(tmp_path) == {"notes.csv", "b.csv", "summary.json"}
 
 
-def test_a_strangers_file_of_our_name_is_not_replaced(tmp_path):
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_strangers_file_of_our_name_is_not_replaced(tmp_path, overwrite):
     (tmp_path / "a.csv").write_text("mine")
     with pytest.raises(InputError, match=r"already has a\.csv"):
-        run(tmp_path, "one")
+        run(tmp_path, "one", overwrite=overwrite)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
@@ -64,6 +65,44 @@ def test_bad_input_leaves_nothing_behind(tmp_path):
 
 
 def test_a_second_run_is_turned_away_while_the_first_holds_the_folder(tmp_path):
-    with output_folder(tmp_path, []), pytest.raises(RunError, match="in use by another run"):
+    with output_folder("fit", tmp_path, []), pytest.raises(RunError, match="in use by another run"):
         run(tmp_path, "two", overwrite=True)
     assert not shown(tmp_path)
+
+
+def test_another_commands_results_are_not_replaced(tmp_path):
+    run(tmp_path, "one")
+    with pytest.raises(InputError, match="results of `fit`"):
+        run(tmp_path, "two", "b.csv", overwrite=True, command="predict")
+    assert run(tmp_path, "one")
+
+
+def test_an_emptied_result_is_made_again(tmp_path):
+    run(tmp_path, "one")
+    (tmp_path / "a.csv").write_text("")
+    assert [run(tmp_path, "one"), (tmp_path / "a.csv").read_text()] == [False, "one"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "summary.json"])
+def test_a_changed_result_is_not_finished_and_outlasts_overwriting(tmp_path, name):
+    run(tmp_path, "one")
+    for number, edited in enumerate(["on", "ONE"], 1):
+        (tmp_path / name).write_text(edited)
+        with pytest.raises(InputError, match=f"{name} has been edited or damaged"):
+            run(tmp_path, "one")
+        run(tmp_path, "one", overwrite=True)
+        assert {path.name: path.read_text() for path in (tmp_path / f"replaced-{number}").iterdir()} == {name: edited}
+        assert run(tmp_path, "one")
+
+
+@pytest.mark.parametrize("content", [None, b"", b'{"version": 2, "ru', b"[]", b'{"run": "one", "files": 3}', b"\xff\0"])
+def test_overwriting_gets_past_a_damaged_record(tmp_path, content):
+    run(tmp_path, "one")
+    (tmp_path / ".elpgv.json").unlink()
+    if content is not None:
+        (tmp_path / ".elpgv.json").write_bytes(content)
+    with pytest.raises(InputError, match=r"lost or damaged.*--overwrite"):
+        run(tmp_path, "one")
+    run(tmp_path, "two", overwrite=True)
+    assert run(tmp_path, "two")
+    assert (tmp_path / "replaced-1/a.csv").read_text() == "one"
