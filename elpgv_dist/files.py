@@ -11,6 +11,7 @@ import shutil
 import stat
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -64,13 +65,10 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def sync(*paths: Path) -> None:
-    """Wait until these files, or these folders' lists of names, are on the disk."""
-    for path in paths:
-        try:
-            descriptor = os.open(path, os.O_RDONLY)
-        except PermissionError:  # a folder that we may write to but not list
-            continue
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    with suppress(PermissionError):  # a folder that we may write to but not list
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         except OSError as error:
@@ -97,7 +95,8 @@ def atomic(target: PathLike, *, folder: bool = False, durable: bool = True) -> I
             draft.touch(mode=0o600)
         yield draft
         if durable:
-            sync(*draft.rglob("*"), draft)
+            with ThreadPoolExecutor(16) as pool:  # a file system serves syncs that come together with one flush
+                list(pool.map(sync, [*draft.rglob("*"), draft]))
         old = draft.with_suffix(".old")
         if folder and target.exists():
             # A rename can't replace a folder, and deleting first could leave half of the old one in place.

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from elpgv_dist.cluster import check_visible
 from elpgv_dist.engine.kinship import Tile, cross_product, lower_tiles, tile_costs, tile_edge, vanraden_scale
 from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.files import PathLike, atomic, fingerprint, locked, private_folder, remove
+from elpgv_dist.files import PathLike, atomic, fingerprint, locked, own_folder, remove
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore, codecs, seal
 
@@ -65,14 +65,16 @@ def write_kinship(
     appears once all are there.
     """
     recipe = kinship_recipe(packed, sample_ids, markers)
-    folder = private_folder(out.resolve().with_name(f".{out.resolve().name}.tiles"))
+    beside = out.resolve().with_name(f".{out.resolve().name}.tiles")
+    private = own_folder(beside)  # Zarr runs the codecs that a draft names, so we resume none that others could write
+    folder = private or beside
     draft = folder / recipe
     with locked(folder):
         check_visible(runner, folder)
         for other in folder.iterdir():
             if other.is_dir() and other != draft:
                 remove(other)
-        if not _can_resume(draft):
+        if not (private and _can_resume(draft)):
             _create(draft, packed, sample_ids, markers, recipe)
         tiles = _damaged_tiles(draft, packed.n_samples)
         # Zarr would read what is there before it writes a tile at the matrix's edge.

@@ -13,7 +13,7 @@ from elpgv_dist.files import PathLike, fingerprint, remove
 from elpgv_dist.genotypes import open_source
 from elpgv_dist.genotypes.store import STORE_VERSION, is_store, load_store, write_store
 from elpgv_dist.workflows.session import ResourceOptions, Resources, open_session
-from elpgv_dist.workflows.targets import Target, paths_among
+from elpgv_dist.workflows.targets import Target, is_sound, paths_among
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -90,6 +90,6 @@ def open_genotypes(
     with open_session(Resources(**resources)) as session:
         source = open_source(files, session.work_dir, session.runner, missing=missing)
         store = session.work_dir / f"store-{fingerprint(source.fingerprint, STORE_VERSION)}.zarr"
-        if not store.is_dir():
+        if not is_sound(store):
             write_store(source, store, session.runner)
     return load_store(store)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,12 +16,11 @@ from elpgv_dist.genotypes.reading import derive
 from elpgv_dist.genotypes.store import checked_store, write_store
 from elpgv_dist.phenotypes.lists import IdList, select_samples
 from elpgv_dist.qc.options import QcOptions
-from elpgv_dist.results.ownership import own_files
 from elpgv_dist.workflows.derived import filtered, open_chosen
 from elpgv_dist.workflows.identity import content_fingerprint
 from elpgv_dist.workflows.options import ListOptions
 from elpgv_dist.workflows.session import ResourceOptions, Resources
-from elpgv_dist.workflows.targets import Target, paths_among
+from elpgv_dist.workflows.targets import Target, is_sound, paths_among
 
 
 def qc(
@@ -97,12 +95,6 @@ def _controls(sample_ids: Any, controls: IdList) -> Any:
         raise InputError(str(error).replace("--keep", "--controls")) from None
 
 
-def _recipe_of(path: Path) -> str | None:
-    """The recipe of a store that `qc` wrote; None if it is damaged. This reads every chunk."""
-    with suppress(OSError, ValueError):
-        store = checked_store(path)
-        for file in own_files(path):
-            if not file.name.startswith("."):
-                store.chunk(file.parent.name, file.name)
-        return json.loads(store.attributes().get("elpgv_description", "{}")).get("qc_recipe")
-    return None
+def _recipe_of(store: Path) -> str | None:
+    attributes = checked_store(store).attributes() if is_sound(store) else {}
+    return json.loads(attributes.get("elpgv_description", "{}")).get("qc_recipe")

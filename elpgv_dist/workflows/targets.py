@@ -12,7 +12,8 @@ from typing import Any
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.files import PathLike
-from elpgv_dist.results.ownership import check_no_additions, writers
+from elpgv_dist.genotypes.store import checked_store
+from elpgv_dist.results.ownership import check_no_additions, own_files, writers
 from elpgv_dist.workflows.session import Resources, Session, open_session
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,18 @@ def paths_among(genotypes: Any, *lists: Any) -> list[Path]:
     if hasattr(genotypes, "data_vars"):
         values += [genotypes.encoding.get(key) for key in ("source", "elpgv_store")]
     return [Path(each).expanduser() for each in values if isinstance(each, str | os.PathLike)]
+
+
+def is_sound(path: Path) -> bool:
+    """Whether one of our genotype stores passes all its checks. This reads every chunk."""
+    try:
+        store = checked_store(path)
+        for file in own_files(path):
+            if not file.name.startswith("."):
+                store.chunk(file.parent.name, file.name)
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Target:
     ) -> Target:
         """Refuse at once what may not be replaced. A whole store of this command is judged later, by its recipe."""
         path = Path(out).expanduser().resolve()
-        for given in inputs:
+        for given in inputs if writers(path) else ():
             if given.resolve().is_relative_to(path):
                 raise InputError(f"writing to {path} would replace the input {given}; choose another --out")
         earlier = recipe_of(path) if not overwrite and command in writers(path) else None

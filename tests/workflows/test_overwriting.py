@@ -12,7 +12,7 @@ import zarr
 
 import elpgv_dist as ed
 
-COMMANDS = [ed.convert, ed.qc, ed.kinship]
+COMMANDS = {ed.convert: "convert", ed.qc: "qc", ed.kinship: "kinship"}
 
 
 def contents(folder):
@@ -36,18 +36,18 @@ def released(tmp_path):
 def stores(herd, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stores")
     for command in COMMANDS:
-        command(herd.bed, folder / command.__name__, workers=1)
+        command(herd.bed, folder / COMMANDS[command], workers=1)
     return folder
 
 
-@pytest.fixture(params=COMMANDS)
+@pytest.fixture(params=COMMANDS, ids=COMMANDS.get)
 def command(request):
     return request.param
 
 
 @pytest.fixture
 def store(command, stores, tmp_path):
-    return shutil.copytree(stores / command.__name__, tmp_path / "out.zarr")
+    return shutil.copytree(stores / COMMANDS[command], tmp_path / "out.zarr")
 
 
 ADDITIONS = {
@@ -68,7 +68,7 @@ def test_a_store_of_another_command_or_program_is_not_replaced(herd, command, st
     zarr.open_group(tmp_path / "theirs.vcz").array("call_genotype", np.ones((2, 2, 2), "i1"))
     refused("won't be replaced", tmp_path, command, herd.bed, tmp_path / "theirs.vcz")
     for other in set(COMMANDS) - {command}:
-        refused("won't be replaced", stores, command, herd.bed, stores / other.__name__)
+        refused("won't be replaced", stores, command, herd.bed, stores / COMMANDS[other])
 
 
 def test_no_input_is_replaced(herd, stores, tmp_path):

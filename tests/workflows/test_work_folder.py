@@ -67,3 +67,10 @@ def test_a_file_put_in_the_work_folder_outlasts_the_run(tmp_path):
     with open_session(Resources(workers=1), tmp_path) as session:
         (session.work_dir / "notes.txt").write_text("mine")
     assert [path.name for path in tmp_path.rglob("*")] == [".work", "notes.txt"]
+
+
+def test_a_damaged_store_in_the_work_folder_is_converted_again(herd, tmp_path):
+    expected = ed.open_genotypes(herd.bed, work_dir=tmp_path, workers=1)["call_genotype"].to_numpy()
+    (chunk,) = tmp_path.glob("store-*/call_genotype/0*")
+    damage(chunk, 2)
+    assert (ed.open_genotypes(herd.bed, work_dir=tmp_path, workers=1)["call_genotype"].to_numpy() == expected).all()
