@@ -103,6 +103,19 @@ def test_an_interrupted_batch_resumes_to_the_same_result(tmp_path, monkeypatch):
     np.testing.assert_array_equal(resumed.effects, unbroken.effects)
 
 
+def test_damaged_gram_matrices_shards_and_chain_states_are_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
+    sound, damaged = (problem_of(CALLS, tmp_path / name, memory=TOO_LITTLE_FOR_A_BATCH) for name in "ab")
+    columns, samplers = [column_of(sound, polygenic(sound))], [Sampler("bayesa", 10)]
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr(method, "estimates", Mock(side_effect=OSError))
+        Sampler.fit(samplers, damaged, columns)
+    for pattern in ("shards/*/grams/*", "shards/*/*.bin", "checkpoints/*"):
+        path = min(damaged.workspace.folder.glob(pattern))
+        path.write_bytes(bytes(path.stat().st_size))
+    np.testing.assert_array_equal(effects(samplers, damaged, columns), effects(samplers, sound, columns))
+
+
 def test_a_chain_keeps_its_checkpoint_until_it_is_scored(tmp_path, monkeypatch):
     monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
     problem = problem_of(CALLS, tmp_path)
