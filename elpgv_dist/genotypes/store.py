@@ -63,11 +63,6 @@ def write_store(source: Source, out: PathLike, runner: Runner) -> None:
 
     from elpgv_dist.zarr_stores import seal
 
-    if (source.variants.get("block_end", 0) > source.variants["position"]).any():
-        raise InputError(
-            "the genotypes are a gVCF, whose reference blocks a store can't hold; use the file as it is, or give "
-            "each position a record of its own with bcftools convert --gvcf2vcf"
-        )
     with atomic(Path(out).absolute(), folder=True) as draft:
         group = zarr.open_group(str(draft), mode="a")
         group.attrs.update(

@@ -130,9 +130,9 @@ def test_reference_blocks_give_the_calls_of_the_markers_in_them(vcf, write, read
     text = vcf("a", "1 10 . A <NON_REF> GT 0/0", "1 30 . C T,<NON_REF> GT 0/1", "1 31 . G <NON_REF> GT 0/0").read_text()
     text = text.replace("#CHROM", '##INFO=<ID=END,Number=1,Type=Integer,Description="">\n#CHROM')
     source = read(write("blocks.vcf", text.replace(".\tGT", "END=29\tGT", 1)))
-    with pytest.raises(InputError, match="reference blocks a store can't hold"):
-        write_store(source, tmp_path / "blocks.zarr", ThreadRunner())
+    write_store(source, tmp_path / "blocks.zarr", ThreadRunner())
     new = source.variants
+    assert read(tmp_path / "blocks.zarr").variants.equals(new)
     match = match_markers(markers("5 A G", "10 AT A", "29 T C", "30 C T", "31 G A", "32 A G"), new)
     assert (match.index.tolist(), match.flip.any()) == ([-1, 0, 0, 1, 2, -1], False)
     with pytest.raises(InputError, match=r"1 of the model's markers lie in reference blocks.*gvcf2vcf"):
