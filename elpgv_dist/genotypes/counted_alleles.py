@@ -46,7 +46,8 @@ def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float6
         old, new = means[match.assumed][seen] / source.ploidy - 0.5, new[seen] - 0.5
         if evidence := _evidence(old, new):
             raise _refusal(source, evidence)
-        if _evidence(old, -new):
+        # The training samples themselves have the very same frequencies.
+        if _evidence(old, -new) or ((np.abs(old) > 1e-3).any() and np.allclose(old, new, rtol=0, atol=1e-6)):
             return True
     return False
 
