@@ -21,7 +21,7 @@ EVERY = ["gblup", "bayesa", "bayesb", "bayescpi", "bayesr", "bayeslasso", "rkhs"
 TRIAL = {"records": "plots", "traits": ["y"], "factors": ["site"], "covariates": ["age"], "random": ["site:block"]}
 DISEASE = {"traits": ["sick"], "covariates": ["age"], "prevalence": 0.1}
 RUNS = {
-    "fit": {"traits": ["y"], "methods": EVERY},
+    "fit": {"traits": ["y"], "methods": EVERY, "ensemble_rule": "mean"},
     "fit, dosages": {"dosages": True, "traits": ["y"], "methods": ["gblup", "bayesa", "rkhs"]},
     "fit, weights": {"traits": ["y", "z"], "record_weight": "plants", "methods": ["gblup", "bayesa", "rkhs"]},
     "fit, low rank": {"traits": ["y"], "methods": [FREE, Rkhs(landmarks=60)]},
