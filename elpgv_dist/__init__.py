@@ -12,7 +12,7 @@ from typing import Any
 
 from elpgv_dist.errors import ConvergenceWarning, InputError, RunError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "CrossValidation": "workflows.outcomes",

@@ -59,10 +59,14 @@ genotypes = click.argument("genotypes", nargs=-1, required=True, type=click.Path
 folder = output("DIR", _FOLDER)
 seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of all draws; fixed by default.")
 missing = repeated(
-    "--missing", metavar="CODE", help="A code for a missing value, such as -9; call=2 for the genotypes alone."
+    "--missing",
+    metavar="CODE",
+    help="A code for a missing value, such as -9; height=0 for one column, call=2 for the genotypes.",
 )
 id_column = click.option("--id", metavar="COLUMN", help="The sample IDs; by default the column that matches.")
-covariate_file = _file("--covariate-file", "A table of covariates and factors, joined by sample ID.")
+covariate_file = _file(
+    "--covariate-file", "Covariates and factors by sample ID; all are used unless --covariate picks."
+)
 
 resources = together(
     click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Workers to use; by default one a core."),
