@@ -61,12 +61,10 @@ seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The
 missing = repeated(
     "--missing",
     metavar="CODE",
-    help="A code for a missing value, such as -9; height=0 for one column, call=2 for the genotypes.",
+    help="A missing-value code, such as -9; age=0 for a column, call=2 for genotypes.",
 )
 id_column = click.option("--id", metavar="COLUMN", help="The sample IDs; by default the column that matches.")
-covariate_file = _file(
-    "--covariate-file", "Covariates and factors by sample ID; all are used unless --covariate picks."
-)
+covariate_file = _file("--covariate-file", "Covariates and factors by sample ID; all, unless --covariate picks some.")
 
 resources = together(
     click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Workers to use; by default one a core."),
