@@ -38,7 +38,8 @@ class _Recorder(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         others = {each._thread for each in self._logger.handlers if isinstance(each, _Recorder)} - {self._thread}
-        if record.thread not in others and record.getMessage() not in self.messages:
+        known = getattr(record, "in_summary", False) or record.getMessage() in self.messages
+        if record.thread not in others and not known:
             self.messages.append(record.getMessage())
 
 

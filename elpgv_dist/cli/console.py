@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import click
 
 from elpgv_dist.cluster.signals import Terminated, exit_on_termination
-from elpgv_dist.errors import InputError, RunError
+from elpgv_dist.errors import ConvergenceWarning, InputError, RunError
 
 logger = logging.getLogger("elpgv_dist")
 
@@ -38,6 +38,11 @@ def console() -> Iterator[None]:
         raise click.ClickException("the machine ran out of memory; give fewer --workers or less --memory") from None
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    """Log a Python warning. A fit puts its own doubts about convergence in the summary."""
+    logger.warning("Warning: %s", message, extra={"in_summary": category is ConvergenceWarning})
+
+
 @contextmanager
 def _log_shown() -> Iterator[None]:
     handler = logging.StreamHandler()
@@ -46,7 +51,7 @@ def _log_shown() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
+            warnings.showwarning = _show_warning
             yield
     finally:
         logger.removeHandler(handler)

@@ -19,7 +19,7 @@ from elpgv_dist import __version__
 from elpgv_dist.cluster import open_runner
 from elpgv_dist.cluster.runner import Runner
 from elpgv_dist.ensemble import WeightCase, Weights, check_rule, fit_weights, opposed_members, reference_method
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, recorded_warnings
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.phenotypes.tables import TableLike
@@ -121,7 +121,18 @@ def combine(
         raise InputError(f"--seed must be 0 or more, not {seed}")
     where = Resources(**resources)
     methods, missing = ([names] if isinstance(names, str) else names for names in (methods, missing))
-    known, new = read_pair(train, test, trait, methods, missing)
+    with recorded_warnings() as warned:
+        known, new = read_pair(train, test, trait, methods, missing)
+        result = _combination(known, new, train, test, ensemble_rule, seed, where)
+    result.summary["warnings"] = warned
+    if out is not None:
+        result.save(out, overwrite=overwrite)
+    return result
+
+
+def _combination(
+    known: Predicted, new: Predicted, train: TableLike, test: TableLike, ensemble_rule: str, seed: int, where: Resources
+) -> Combination:
     predictions, observed = _training_rows(known)
     logger.info("Combining %s; the phenotypes are in %s", ", ".join(known.columns), known.trait)
     turned = opposed_members(predictions, observed) & (ensemble_rule == "out-of-fold")
@@ -159,15 +170,12 @@ def combine(
         "train": _describe(known, weights.apply(known.predictions * signs)),
         "test": _describe(new, ensemble),
     }
-    result = Combination(
+    return Combination(
         _test_table(test, new).assign(ensemble=ensemble),
         pd.DataFrame({"method": known.columns, "weight": weights.weights, **({"sign": signs} if turned_names else {})}),
         summary,
         tuple(Path(table).resolve() for table in (train, test) if not isinstance(table, pd.DataFrame)),
     )
-    if out is not None:
-        result.save(out, overwrite=overwrite)
-    return result
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist import __version__, limits
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, recorded_warnings
 from elpgv_dist.files import PathLike, fingerprint
 from elpgv_dist.genotypes import open_source
 from elpgv_dist.genotypes.source import Source
@@ -133,7 +133,7 @@ def simulate(
         missing_rate=missing_rate,
         dosages=dosages,
     )
-    with ExitStack() as stack:
+    with recorded_warnings() as warned, ExitStack() as stack:
         folder = None
         if out is not None:
             names = [PHENOTYPES, QTL, STORE] if population else [PHENOTYPES, QTL]
@@ -150,7 +150,8 @@ def simulate(
         identity = fingerprint("simulate", digest, source.samples, trait, replicates, seed, __version__)
         finished = folder is not None and folder.claim(identity)
         drawn = simulate_traits(panel, trait, replicates, seed, session.runner)
-        result = _tabulate(population or genotypes, source, drawn, _summary(source, panel, trait, replicates, seed))
+        summary = _summary(source, panel, trait, replicates, seed) | {"warnings": warned}
+        result = _tabulate(population or genotypes, source, drawn, summary)
         if folder is not None and not finished:
             _write(result, population, folder, identity, session)
     return replace(result, genotypes=folder.path / STORE) if folder and population else result

@@ -37,6 +37,8 @@ def test_the_same_command_returns_at_once_and_another_needs_overwrite(herd, elpg
     line = "cv herd.bed traits.csv --trait fat --preset gu2024 --repeats 3 --iterations 20 --out cv"
     first = elpgv(line)
     assert "Warning: bayesa was not stable in 3 of 3 fits" in first.stderr
+    warned = json.loads(Path("cv/summary.json").read_text())["warnings"]
+    assert sum("bayesa was not stable" in warning for warning in warned) == 1
     metrics = pd.read_csv("cv/metrics.csv")
     assert list(metrics) == ["trait", "split", "method", "r", "rmse", "slope"]
     assert list(metrics["method"]) == 3 * ["gblup", "bayesa", "bayesb", "bayescpi", "ensemble", "gebv"]

@@ -159,3 +159,12 @@ def test_the_mean_of_the_other_folds_is_not_turned(folds):
     for phenotypes in np.random.default_rng(0).normal(10, 1, (100, 200)):
         means = (phenotypes.sum() - np.bincount(fold, phenotypes)[fold]) / (200 - 200 / folds)
         assert not opposed_members(means[:, None], phenotypes).any()
+
+
+def test_warnings_are_in_the_summary(tables, tmp_path):
+    train, test = tables
+    assert combine(train, test, ensemble_rule="mean").summary["warnings"] == []
+    test.loc[300, "a"] = np.nan
+    combine(train, test, ensemble_rule="mean", out=tmp_path / "out")
+    (warning,) = json.loads((tmp_path / "out/summary.json").read_text())["warnings"]
+    assert "1 row(s) lack a prediction" in warning

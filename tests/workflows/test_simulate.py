@@ -99,3 +99,11 @@ def test_bad_options_leave_nothing(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         simulate(**SMALL | options, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_warning_about_the_genotypes_is_in_the_summary(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.binomial(2, 0.4, (50, 60))).add_prefix("m").assign(height=random.uniform(3, 9, 50))
+    table.rename(index="line{}".format).to_csv(tmp_path / "calls.csv", index_label="sample")
+    (warning,) = simulate(tmp_path / "calls.csv", workers=1).summary["warnings"]
+    assert "height" in warning
