@@ -30,7 +30,7 @@ RUNS = {
     "fit, matrix-free trial": TRIAL | {"methods": [FREE]},
     "fit, binary": DISEASE | {"methods": ["gblup", "bayesa", "rkhs", "ct"]},
     "fit, one probit": DISEASE | {"methods": ["bayesa"]},
-    "fit, shards": {"traits": ["y"], "methods": ["gblup", "bayesa"], "ensemble_rule": "mean", "memory": "1500kB"},
+    "fit, shards": {"traits": ["y"], "methods": ["gblup", "bayesa"], "ensemble_rule": "mean", "memory": "900kB"},
     "cv": {"traits": ["y"], "methods": ["gblup", "bayesa", "rkhs", TREES], "folds": 4, "group": "family"},
     "cv, samplers": {"traits": ["y"], "methods": ["bayesa", "bayescpi"], "test_fraction": 0.2, "repeats": 2},
     "cv, binary": DISEASE | {"methods": ["gblup", "bayesa"], "folds": 2},
