@@ -19,7 +19,7 @@ import pathlib, time
 from elpgv_dist.engine import holding
 
 def crawl(*arguments, run_step=holding.run_step):
-    if any(pathlib.Path().glob("run/.work/run-*/shards/*/grams")):
+    if any(pathlib.Path().glob("run/.work/run-*/*/shards/*/grams")):
         pathlib.Path("chain-began").touch()
         time.sleep(0.1)
     return run_step(*arguments)
