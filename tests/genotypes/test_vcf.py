@@ -46,6 +46,21 @@ def test_a_call_without_a_dosage_counts_as_its_gt(either, read, calls):
     assert_allclose(calls(read(path)), [[1, 1.9, 2, NAN], [1, 0.9, 0, 0], [1, 0.1, 2, 0]])
 
 
+def test_dosages_without_calls_stop_if_some_samples_seem_haploid(vcf, read, calls):
+    diploid = np.random.default_rng(0).binomial(2, 0.4, (200, 4))
+
+    def file(contig, values):
+        return vcf(
+            "a b c d", *(f"{contig} {n} m{n} A C DS {' '.join(map(str, row))}" for n, row in enumerate(values, 1))
+        )
+
+    males = np.minimum(diploid, [1, 2, 2, 1])
+    assert_allclose(calls(read(file("X", diploid))), diploid)
+    assert_allclose(calls(read(file("1", males))), males)
+    with pytest.raises(InputError, match=r"DS without GT.* 2 sample\(s\) stay at 1"):
+        read(file("X", males))
+
+
 def test_haploid_dosages_count_double(either, read, calls):
     assert_allclose(calls(read(either("m1 m2 m3 f1 f2", *SEXES))), DOUBLED)
 

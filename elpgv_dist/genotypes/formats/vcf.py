@@ -28,6 +28,8 @@ from elpgv_dist.genotypes.reading import as_dosages, damage_reported
 
 # cyvcf2 gives one array of calls a site; they are counted this many at a time, to spread NumPy's overhead.
 _CALLS_AT_ONCE = 1 << 17
+# A diploid that carries the allele at so many sites is homozygous at more of them than this share, which a male is not.
+_FEWEST_CARRIED, _PSEUDOAUTOSOMAL_SHARE = 50, 0.03
 
 
 def convert_vcf(path: Path, folder: Path) -> Converted:
@@ -94,6 +96,8 @@ class _Sites:
         self.labels: list[tuple[str, str, int, list[str], int, int]] = []
         self.fields: set[str] = set()
         self.dosage_ploidy = 0
+        # Of each sample's DS without GT on a sex chromosome: how many reach 1, and how many pass it.
+        self._ones_and_twos = np.zeros((2, n_samples), np.int64)
 
     def blocks(self, n_records: int | None) -> Iterator[NDArray[Any]]:
         """Blocks of shape (markers, samples), in the file's order. htslib fails on blank lines after the records."""
@@ -103,6 +107,13 @@ class _Sites:
             while batch := list(islice(alike, size)):
                 yield self._block(batch)
                 report(len(self.labels) / total)
+        ones, twos = self._ones_and_twos
+        if count := np.count_nonzero((ones >= _FEWEST_CARRIED) & (twos < _PSEUDOAUTOSOMAL_SHARE * ones)):
+            raise InputError(
+                f"{self._path} has DS without GT, and on X, Y or MT {count:,} sample(s) stay at 1 or less, as haploid "
+                "males do. Such a dosage must count double, but only GT or GP shows which are haploid; export the "
+                "file with GT, or leave out those chromosomes"
+            )
 
     def _block(self, batch: list[_Marker]) -> NDArray[Any]:
         calls, dosages, alleles, contigs, positions = zip(*batch, strict=True)
@@ -149,6 +160,8 @@ class _Sites:
         elif "DS" in keys:
             dosages = self._of_unknown_ploidy(self._dosages(record), least=2)
             self.fields.add("DS")
+            if may_be_haploid(contig):
+                self._ones_and_twos += [(dosages > 0.9).sum(axis=0), (dosages > 1 + OVERSHOOT).sum(axis=0)]
         else:
             raise InputError(f"{self._place(contig, position)} has no GT, DS or GP field; call genotypes first")
         real = [number for number, alt in enumerate(alts, 1) if alt not in PLACEHOLDERS]
