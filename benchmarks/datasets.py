@@ -10,10 +10,10 @@ from bed_reader import create_bed
 
 import elpgv_dist as ed
 from benchmarks.harness import ROOT
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.files import atomic
-from elpgv_dist.genotypes import open_source
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.runtime.files import atomic
 
 CACHE = ROOT / "benchmarks" / ".data"
 SHARED = Path(os.environ.get("ELPGV_SHARED", ROOT.parent / "shared")) / "data"

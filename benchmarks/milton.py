@@ -14,8 +14,8 @@ from collections import defaultdict
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from elpgv_dist.columns import Adjusted
 from elpgv_dist.engine.blocks import Dosages
-from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.ranking import Regressions
 from elpgv_dist.methods.score_curves import Piece, accuracy, fit_slopes, marker_effects
 

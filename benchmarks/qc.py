@@ -13,12 +13,13 @@ import pandas as pd
 from bed_reader import create_bed
 
 from benchmarks.harness import ELPGV, measure, print_header, print_row, warm_seconds
-from elpgv_dist.cluster import open_runner
+from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
-from elpgv_dist.genotypes import open_source
-from elpgv_dist.qc import QcOptions, run_qc
-from elpgv_dist.qc.ld import WINDOW, clump
+from elpgv_dist.genotypes.opening import open_source
+from elpgv_dist.quality.filters import run_qc
+from elpgv_dist.quality.ld import WINDOW, clump
+from elpgv_dist.quality.options import QcOptions
 
 FILTERS = {"maf": 0.05, "marker_call_rate": 0.97, "hwe": 1e-4}
 PLINK = "plink2 --bfile in --threads 1 --maf 0.05 --geno 0.03 --hwe 1e-4"

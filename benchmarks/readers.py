@@ -16,8 +16,8 @@ from benchmarks.harness import ELPGV, measure, print_header, print_row
 
 READ = """
 import sys, tempfile
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.genotypes import open_source
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.reading import spans
 with tempfile.TemporaryDirectory(dir=".") as work, open_runner(workers=1) as runner:
     source = open_source(sys.argv[1], work, runner)

@@ -5,7 +5,7 @@ import warnings
 
 import elpgv_dist as ed
 from benchmarks.datasets import CACHE, REAL, SHARED
-from elpgv_dist.files import fingerprint
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 
 def add_options(parser):

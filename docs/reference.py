@@ -1,5 +1,6 @@
 """Write commands.md and python.md from the commands' help and the public docstrings: python docs/reference.py"""
 
+import copy
 import inspect
 import re
 from collections.abc import Iterator
@@ -17,21 +18,29 @@ SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 def commands() -> str:
     """The help of every command."""
     context = click.Context(elpgv, info_name="elpgv", terminal_width=110, **elpgv.context_settings)
-    return page("Command reference", helps(context))
+    return page("Command reference", helps(context, set()))
 
 
-def helps(context: click.Context) -> Iterator[str]:
-    yield f"## {context.command_path}\n\n```text\n{context.get_help()}\n```"
-    for name, command in getattr(context.command, "commands", {}).items():
-        if not command.hidden:
-            yield from helps(click.Context(command, parent=context, info_name=name))
+def helps(context: click.Context, shown: set) -> Iterator[str]:
+    """Each command's help, in which an option that an earlier command has is only named."""
+    command, repeated = copy.copy(context.command), []
+    command.params, command.add_help_option = [], False
+    for each in context.command.params:
+        record = each.get_help_record(context)
+        (repeated if isinstance(each, click.Option) and record in shown else command.params).append(each)
+        shown.add(record)
+    names = ", ".join(f"`{each.opts[0]}`" for each in repeated)
+    yield f"## {context.command_path}\n\n```text\n{command.get_help(context)}\n```" + (
+        names and f"\n\nAlso, as above: {names}."
+    )
+    for name, child in sorted(getattr(command, "commands", {}).items(), key=lambda item: item[0] != "fit"):
+        if not child.hidden:
+            yield from helps(click.Context(child, parent=context, info_name=name), shown)
 
 
 def python() -> str:
     """The public functions, then the public classes with their methods."""
-    # Some names are also subpackages, which hide the functions from a plain getattr.
-    public = {name: vars(elpgv_dist).get(name) for name in sorted(elpgv_dist.__all__)}
-    public = {name: each if inspect.isclass(each) else elpgv_dist.__getattr__(name) for name, each in public.items()}
+    public = {name: getattr(elpgv_dist, name) for name in sorted(elpgv_dist.__all__)}
     parts = ["After `import elpgv_dist as ed`. The scikit-learn classes have [their own page](estimators.md)."]
     for name, each in sorted(public.items(), key=lambda item: inspect.isclass(item[1])):
         parts.append(entry(f"## ed.{name}", each))

@@ -58,3 +58,16 @@ def recorded_warnings() -> Iterator[list[str]]:
     finally:
         for handler in handlers:
             logger.removeHandler(handler)
+
+
+@contextmanager
+def damage_reported(path: object, form: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn what a library raises on a damaged file into an `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        raise InputError(
+            f"{path} can't be read as {form} ({error}). If it is damaged or cut short, copy or export it again"
+        ) from None

@@ -21,14 +21,8 @@ HELD_OUT_SETS = 200_000_000
 LINE_CELLS = 10_000_000
 """The cells in one line of a genotype file. Whole-genome sequence at this density is kept in binary formats."""
 
-TEXT_EXPANSION = 500
-"""How many times its size a compressed genotype file may grow, beyond `LINE_BYTES`. Real ones grow 5 to 100 times."""
-
-TABLE_BYTES = 2**28
-"""A compressed phenotype table, list or workbook may always expand to this. Past it, `TABLE_EXPANSION` holds."""
-
-TABLE_EXPANSION = 200
-"""How many times its own size such a file may expand to. A sparse export of any size stays below this."""
+EXPANSION = 500
+"""How many times its size a table or workbook may grow, beyond `LINE_BYTES`. Real ones grow 5 to 100 times."""
 
 TABLE_COLUMNS = 200_000
 """The columns of a phenotype or covariate table. A biobank's whole export has some tens of thousands."""

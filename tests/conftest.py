@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from elpgv_dist.cluster.machine import one_library_thread
+from elpgv_dist.clusters.machine import one_library_thread
 
 SHARED = Path(os.environ.get("ELPGV_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
@@ -37,7 +37,7 @@ def client():
     """Two real worker processes. The client is not the default one: enter `client.as_current()` to use it."""
     from distributed import Client, Nanny, SpecCluster
 
-    from elpgv_dist.cluster.servers import QuietScheduler, QuietWorker
+    from elpgv_dist.clusters.servers import QuietScheduler, QuietWorker
 
     # LocalCluster's scheduler serves HTTP on port 8787 even without a dashboard.
     scheduler = {"cls": QuietScheduler, "options": {"host": "127.0.0.1", "port": 0, "dashboard": False}}
@@ -54,7 +54,7 @@ def client():
 @pytest.fixture(autouse=True)
 def _one_library_thread(request):
     """As in a real run. BLAS's idle threads spin, which starves Dask's workers and the tests in other processes."""
-    if {"methods", "engine"}.isdisjoint(request.path.relative_to(request.config.rootpath).parts):
+    if {"methods", "mixed", "engine"}.isdisjoint(request.path.relative_to(request.config.rootpath).parts):
         yield
         return
     with one_library_thread():

@@ -12,17 +12,18 @@ import elpgv_dist as ed
 from benchmarks.biobank.commands import work_dir
 from benchmarks.datasets import SIMULATED, simulated
 from benchmarks.harness import print_header, print_row, seconds_of
+from elpgv_dist.columns import Column, Response
 from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.workspace import Workspace
+from elpgv_dist.families import Continuous
 from elpgv_dist.methods.bayes import Sampler
 from elpgv_dist.methods.bayes.chains import Chains
 from elpgv_dist.methods.bayes.schedules import Sharded, in_memory
 from elpgv_dist.methods.bayes.settings import Chain
-from elpgv_dist.methods.protocol import Column
-from elpgv_dist.phenotypes.records import Design, Trait
-from elpgv_dist.simulate.population import Population
-from elpgv_dist.workflows.session import Resources, open_session
+from elpgv_dist.phenotypes.records import Design
+from elpgv_dist.pipeline.session import Resources, open_session
+from elpgv_dist.simulation.population import Population
 
 LANES = 32
 SAMPLERS = ("bayesa", "bayesb", "bayescpi")
@@ -41,10 +42,12 @@ def _cluster(workers, memory, folder=None):
 def _sweeper(schedule, variances):
     """A call that sweeps once. It has already done so, which loads the kernels and fills the workers' caches."""
     rows = np.arange(schedule.genotypes.n_samples)
-    trait = Trait("trait", np.random.default_rng(0).normal(size=len(rows)))
-    columns = [Column(trait, np.ones(len(rows), bool), rows, seed) for seed in range(LANES)]
+    response = Response(
+        Design.plain(len(rows)), np.ones(len(rows), bool), np.random.default_rng(0).normal(size=len(rows))
+    )
+    columns = [Column("trait", Continuous(), response, rows, seed) for seed in range(LANES)]
     lanes = [Chain(Sampler(SAMPLERS[column.seed % len(SAMPLERS)]), column) for column in columns]
-    sweep = partial(Chains(lanes, LANES, Design.plain(len(rows)), rows, variances).sweep, schedule)
+    sweep = partial(Chains(lanes, LANES, rows, variances).sweep, schedule)
     sweep()
     return sweep
 

@@ -126,7 +126,7 @@ def bare_lightgbm(folder):
 
 def clumping(folder):
     from benchmarks.qc import clumping_seconds
-    from elpgv_dist.workflows.session import Resources, open_session
+    from elpgv_dist.pipeline.session import Resources, open_session
 
     source = Prepared(Path(folder)).source()
     with open_session(Resources(workers=1)) as session:

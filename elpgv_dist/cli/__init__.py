@@ -11,7 +11,7 @@ from elpgv_dist import __version__
 from elpgv_dist.cli import analysis, data
 from elpgv_dist.cli.cluster import cluster
 from elpgv_dist.cli.console import console
-from elpgv_dist.cluster.allocation import shared_allocation
+from elpgv_dist.clusters.allocation import shared_allocation
 
 # Libraries size their thread pools when they are first imported. All parallel work goes through `--workers` instead.
 _THREAD_VARIABLES = (

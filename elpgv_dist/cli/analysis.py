@@ -17,7 +17,7 @@ from elpgv_dist.cli.options import given
 @options.resources
 def demo(out: str, **chosen: Any) -> None:
     """Simulate a breeding population, fit it, and show the result."""
-    from elpgv_dist.workflows.demo import demo
+    from elpgv_dist.commands.demo import demo
 
     click.echo(demo(out, **given(chosen)))
 

@@ -20,8 +20,8 @@ def cluster() -> None:
 @_file
 def script(file: Path) -> None:
     """Print the job script that FILE gives, without submitting it."""
-    from elpgv_dist.cluster.scripts import preview_script
-    from elpgv_dist.cluster.settings import read_settings
+    from elpgv_dist.clusters.scripts import preview_script
+    from elpgv_dist.clusters.settings import read_settings
 
     click.echo(preview_script(read_settings(file)), nl=False)
 
@@ -42,8 +42,8 @@ def check(file: Path, paths: tuple[Path, ...], wait: float) -> None:
 
     PATHS are genotypes and folders that the worker must see; by default, the current folder.
     """
-    from elpgv_dist.cluster.diagnosis import check_cluster
-    from elpgv_dist.cluster.settings import read_settings
+    from elpgv_dist.clusters.diagnosis import check_cluster
+    from elpgv_dist.clusters.settings import read_settings
 
     diagnosis = check_cluster(read_settings(file), paths or [Path.cwd()], wait)
     if diagnosis.log:

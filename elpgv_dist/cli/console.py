@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
-from elpgv_dist.cluster.signals import Terminated, exit_on_termination
+from elpgv_dist.clusters.signals import Terminated, exit_on_termination
 from elpgv_dist.errors import ConvergenceWarning, InputError, RunError
 
 logger = logging.getLogger("elpgv_dist")

@@ -78,9 +78,7 @@ def simulate(out: str, **chosen: Any) -> None:
 
     Given GENOTYPES instead of --samples and --variants, it puts a trait on those.
     """
-    from elpgv_dist.workflows.simulate import simulate
-
-    click.echo(f"{simulate(out=out, **given(chosen))}\nWrote {out}")
+    click.echo(f"{ed.simulate(out=out, **given(chosen))}\nWrote {out}")
 
 
 COMMANDS = (convert, qc, kinship, simulate)

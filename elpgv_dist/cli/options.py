@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from elpgv_dist.methods.registry import METHODS
+
 Decorator = Callable[[Any], Any]
 
 
@@ -59,9 +61,7 @@ genotypes = click.argument("genotypes", nargs=-1, required=True, type=click.Path
 folder = output("DIR", _FOLDER)
 seed = click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed of all draws; fixed by default.")
 missing = repeated(
-    "--missing",
-    metavar="CODE",
-    help="A missing-value code, such as -9; age=0 for a column, call=2 for genotypes.",
+    "--missing", metavar="CODE", help="A missing-value code, such as -9; age=0 for a column, call=2 for genotypes."
 )
 id_column = click.option("--id", metavar="COLUMN", help="The sample IDs; by default the column that matches.")
 covariate_file = _file("--covariate-file", "Covariates and factors by sample ID; all, unless --covariate picks some.")
@@ -110,7 +110,7 @@ phenotypes = together(
 )
 
 model = together(
-    methods("Any of gblup, bayesa, bayesb, bayescpi, bayesr, bayeslasso, rkhs, boosting, allele_score and ct."),
+    methods(f"Any of {', '.join(METHODS)}."),
     click.option("--ensemble-rule", type=RULES, help="How the methods are weighted; out-of-fold by default."),
     click.option("--preset", type=click.Choice(["gu2024"]), help="The ELPGV paper's protocol; options override it."),
     click.option("--iterations", type=int, metavar="N", help="Sweeps of each chain; by default, until it is stable."),

@@ -10,16 +10,17 @@ import functools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Indices, Mask, Values
 from elpgv_dist.engine import codes, patterns
 from elpgv_dist.engine.patterns import BUNDLE, GROUP, MISSING, Patterns
-from elpgv_dist.engine.vectors import MOST_LANES, Floats, aligned, as_aligned, lanes_of
+from elpgv_dist.engine.vectors import MOST_LANES, aligned, as_aligned, lanes_of
 
-Markers = slice | NDArray[np.int64] | None
+Markers = slice | Indices | None
 PAIR = 2 * GROUP  # blocks are stored, and start, in whole pairs of groups
 _WIDTHS = (4, 16, MOST_LANES)
 _DECODED_AT_ONCE = 1 << 21
@@ -35,10 +36,10 @@ class Operator(Protocol):
     @property
     def n_markers(self) -> int: ...
 
-    def multiply(self, effects: NDArray[Any]) -> Floats:
+    def multiply(self, effects: Array) -> Floats:
         """Z B: (markers, k) to (samples, k)."""
 
-    def project(self, residuals: NDArray[Any]) -> Floats:
+    def project(self, residuals: Array) -> Floats:
         """Z'E: (samples, k) to (markers, k)."""
 
 
@@ -50,11 +51,11 @@ class Block(ABC):
     nbytes: int
 
     @abstractmethod
-    def multiply(self, effects: NDArray[Any]) -> Floats:
+    def multiply(self, effects: Array) -> Floats:
         """Z B: (markers, k) to (samples, k)."""
 
     @abstractmethod
-    def project(self, residuals: NDArray[Any]) -> Floats:
+    def project(self, residuals: Array) -> Floats:
         """Z'E: (samples, k) to (markers, k)."""
 
     @abstractmethod
@@ -66,7 +67,7 @@ class Block(ABC):
         """The counts or dosages, as (markers, samples), with NaN where missing."""
 
     @abstractmethod
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> Indices:
         """(markers, 4): the samples with 0, 1, 2 and no call. Dosages go to the nearest of these."""
 
     @abstractmethod
@@ -74,11 +75,11 @@ class Block(ABC):
         """How many calls each sample lacks."""
 
     @abstractmethod
-    def moments(self) -> NDArray[np.float64]:
+    def moments(self) -> Values:
         """(markers, 2): the sum and the sum of squares of the uncentred calls."""
 
     @abstractmethod
-    def shift(self, amounts: NDArray[Any]) -> None:
+    def shift(self, amounts: Array) -> None:
         """Take a further amount off each marker's centred values."""
 
     def gram(self, markers: Markers = None) -> Floats:
@@ -109,7 +110,7 @@ def _tables(width: int) -> Floats:
 class HardCalls(Block):
     """Counts of 0, 1 and 2, four to a byte. `complete` marks the markers that are known to lack no call."""
 
-    def __init__(self, calls: NDArray[np.uint8], means: NDArray[Any], complete: NDArray[np.bool_]) -> None:
+    def __init__(self, calls: NDArray[np.uint8], means: Array, complete: Mask) -> None:
         self.n_samples, self.n_markers, self.nbytes = calls.shape[1], len(means), calls.nbytes
         padded = len(means) + -len(means) % BUNDLE
         values, whole = np.zeros((padded, 4), np.float32), np.ones(padded, bool)
@@ -119,7 +120,7 @@ class HardCalls(Block):
         whole[GROUP * len(calls) :] = False  # these read another group's bytes
         self.patterns = Patterns(calls, values, whole.view(np.uint32) == 0x01010101)
 
-    def _in_lanes(self, add: Callable[..., None], given: NDArray[Any], rows_in: int, rows_out: int) -> Floats:
+    def _in_lanes(self, add: Callable[..., None], given: Array, rows_in: int, rows_out: int) -> Floats:
         """Apply a kernel to any number of columns, a vector's worth at a time."""
         parts = []
         for first in range(0, given.shape[1], MOST_LANES):
@@ -130,10 +131,10 @@ class HardCalls(Block):
             parts.append(out[:, : columns.shape[1]])
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((rows_out, 0), np.float32), *parts])
 
-    def multiply(self, effects: NDArray[Any]) -> Floats:
+    def multiply(self, effects: Array) -> Floats:
         return self._in_lanes(patterns.add_product, effects, len(self.patterns.values), self.n_samples)
 
-    def project(self, residuals: NDArray[Any]) -> Floats:
+    def project(self, residuals: Array) -> Floats:
         sums = self._in_lanes(patterns.add_projection, residuals, self.n_samples, len(self.patterns.values))
         return sums[: self.n_markers]
 
@@ -146,26 +147,26 @@ class HardCalls(Block):
         return codes.decode(self.patterns.calls, np.arange(self.n_markers), values)
 
     @functools.cached_property
-    def _counts(self) -> NDArray[np.int64]:
+    def _counts(self) -> Indices:
         return codes.count_by_marker(self.patterns.calls)[: self.n_markers]
 
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> Indices:
         return self._counts
 
     def missing_by_sample(self) -> NDArray[np.int32]:
         return codes.missing_by_sample(self.patterns.calls)
 
-    def moments(self) -> NDArray[np.float64]:
+    def moments(self) -> Values:
         return (self._counts @ np.array([[0, 0], [1, 1], [2, 4], [0, 0]])).astype(np.float64)
 
-    def shift(self, amounts: NDArray[Any]) -> None:
+    def shift(self, amounts: Array) -> None:
         self.patterns.values[: self.n_markers] -= np.repeat(amounts, 4).reshape(-1, 4)
 
 
 class Dosages(Block):
     """Any real values, as float32 (markers, samples), for BLAS. Takes over `values`, and centres it in place."""
 
-    def __init__(self, values: Floats, means: NDArray[Any], complete: NDArray[np.bool_]) -> None:
+    def __init__(self, values: Floats, means: Array, complete: Mask) -> None:
         (self.n_markers, self.n_samples), self.nbytes = values.shape, values.nbytes
         self._means, self.z = means.astype(np.float32), values
         values -= self._means[:, None]
@@ -175,10 +176,10 @@ class Dosages(Block):
             values[marker, gaps] = 0
             self._gaps[marker] = np.packbits(gaps)
 
-    def multiply(self, effects: NDArray[Any]) -> Floats:
+    def multiply(self, effects: Array) -> Floats:
         return self.z.T @ effects.astype(np.float32, copy=False)
 
-    def project(self, residuals: NDArray[Any]) -> Floats:
+    def project(self, residuals: Array) -> Floats:
         return self.z @ residuals.astype(np.float32, copy=False)
 
     def decode(self, markers: Markers = None) -> Floats:
@@ -190,7 +191,7 @@ class Dosages(Block):
             values[marker, np.unpackbits(gaps, count=self.n_samples).view(bool)] = np.nan
         return values
 
-    def counts(self) -> NDArray[np.int64]:
+    def counts(self) -> Indices:
         values = self.raw()
         low, high, missing = ((mask).sum(axis=1) for mask in (values < 0.5, values > 1.5, np.isnan(values)))
         return np.column_stack([low, self.n_samples - low - high - missing, high, missing])
@@ -201,12 +202,12 @@ class Dosages(Block):
             missing += np.unpackbits(gaps, count=self.n_samples)
         return missing
 
-    def moments(self) -> NDArray[np.float64]:
+    def moments(self) -> Values:
         values = np.nan_to_num(self.raw(), copy=False)
         squares = np.einsum("ms,ms->m", values, values, dtype=np.float64)
         return np.column_stack([values.sum(axis=1, dtype=np.float64), squares])
 
-    def shift(self, amounts: NDArray[Any]) -> None:
+    def shift(self, amounts: Array) -> None:
         self.z -= amounts[:, None]
         self._means = self._means + amounts.astype(np.float32)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Indices
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.engine.patterns import GROUP, MISSING
 
@@ -21,7 +20,7 @@ def encode(counts: NDArray[np.int8], out: NDArray[np.uint8]) -> None:
 
 
 @kernel
-def decode(calls: NDArray[np.uint8], markers: NDArray[np.int64], values: NDArray[Any]) -> NDArray[Any]:
+def decode(calls: NDArray[np.uint8], markers: Indices, values: Array) -> Array:
     """(markers, samples): for the k-th of `markers`, `values[k, code]`."""
     out = np.empty((len(markers), calls.shape[1]), values.dtype)
     for k in range(len(markers)):
@@ -35,7 +34,7 @@ def decode(calls: NDArray[np.uint8], markers: NDArray[np.int64], values: NDArray
 
 
 @kernel
-def count_by_marker(calls: NDArray[np.uint8]) -> NDArray[np.int64]:
+def count_by_marker(calls: NDArray[np.uint8]) -> Indices:
     """(markers, 4): how many samples have each code."""
     out = np.empty((GROUP * len(calls), 4), np.int64)
     for marker in range(len(out)):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.engine.jit import inline
 from elpgv_dist.engine.vectors import Lanes, Vec, every, full, load, reinterpret, sqrt, to_float, where
-from elpgv_dist.files import fingerprint
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 _LOG_2 = 0.6931471805599453
 _ROOT_HALF_BITS = 0x3F3504F3

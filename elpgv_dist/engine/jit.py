@@ -17,7 +17,8 @@ from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
 from elpgv_dist.errors import RunError
-from elpgv_dist.files import fingerprint, own_folder, read_cache, write_cache
+from elpgv_dist.runtime.files import own_folder, read_cache, write_cache
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 _njit: Any = functools.partial(cast("Any", numba.njit), error_model="numpy", no_cfunc_wrapper=True)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Floats, Indices
 from elpgv_dist.genotypes.reading import spans
 
 if TYPE_CHECKING:
@@ -14,18 +15,15 @@ if TYPE_CHECKING:
 
 Tile = tuple[slice, slice]
 
-_LONGEST_EDGE = 4096
+LONGEST_EDGE = 4096
 # Below this edge, decoding a tile's genotypes costs more than a few percent of multiplying them.
-_SHORT_EDGE = 2560
+SHORT_EDGE = 2560
 _STEP_MARKERS = 2048
 
 
 def cross_product(
-    packed: Packed,
-    rows: NDArray[np.int64],
-    columns: NDArray[np.int64] | None = None,
-    markers: NDArray[np.int64] | None = None,
-) -> NDArray[np.float32]:
+    packed: Packed, rows: Indices, columns: Indices | None = None, markers: Indices | None = None
+) -> Floats:
     """Z[rows] Z[columns]', computed in this process with at most 210 MB beside the result.
 
     Parameters
@@ -36,10 +34,10 @@ def cross_product(
         The sorted markers to sum over; by default all.
     """
     if columns is None:
-        tiles = lower_tiles(len(rows), _even_edge(len(rows), _LONGEST_EDGE))
+        tiles = lower_tiles(len(rows), _even_edge(len(rows), LONGEST_EDGE))
     else:
-        across = spans(len(columns), _even_edge(len(columns), _LONGEST_EDGE))
-        tiles = [(band, other) for band in spans(len(rows), _even_edge(len(rows), _LONGEST_EDGE)) for other in across]
+        across = spans(len(columns), _even_edge(len(columns), LONGEST_EDGE))
+        tiles = [(band, other) for band in spans(len(rows), _even_edge(len(rows), LONGEST_EDGE)) for other in across]
     others = rows if columns is None else columns
     product = np.zeros((len(rows), len(others)), np.float32)
     for band, other in tiles:
@@ -65,13 +63,13 @@ def vanraden_scale(means: NDArray[np.floating], ploidy: int) -> float:
 
 def tile_edge(n_samples: int) -> int:
     """The edge of a tile that is one task. It follows the shape alone, so that no result depends on the workers."""
-    return _even_edge(n_samples, min(_LONGEST_EDGE, max(_SHORT_EDGE, -(-n_samples // 8))))
+    return _even_edge(n_samples, min(LONGEST_EDGE, max(SHORT_EDGE, -(-n_samples // 8))))
 
 
-def tile_memory(n_samples: int) -> int:
+def tile_memory(n_samples: int, n_markers: int = _STEP_MARKERS) -> int:
     """The bytes that one task takes: the sum and one term of it, and two bands of genotypes, read and decoded."""
     edge = tile_edge(n_samples)
-    return 4 * (2 * edge * edge + 4 * edge * _STEP_MARKERS)
+    return 4 * (2 * edge * edge + 4 * edge * min(n_markers, _STEP_MARKERS))
 
 
 def lower_tiles(n_samples: int, edge: int) -> list[Tile]:
@@ -91,14 +89,8 @@ def _even_edge(n_samples: int, longest: int) -> int:
     return max(1, -(-n_samples // bands))
 
 
-def _add_tile(
-    total: NDArray[np.float32],
-    packed: Packed,
-    rows: NDArray[np.int64],
-    columns: NDArray[np.int64] | None,
-    markers: NDArray[np.int64] | None,
-) -> None:
-    def decode(samples: NDArray[np.int64], span: slice) -> NDArray[np.float32]:
+def _add_tile(total: Floats, packed: Packed, rows: Indices, columns: Indices | None, markers: Indices | None) -> None:
+    def decode(samples: Indices, span: slice) -> Floats:
         return packed.load(samples, span).decode(None) if markers is None else packed.decode(markers[span], samples)
 
     term = np.empty(total.shape, np.float32)

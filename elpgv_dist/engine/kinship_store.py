@@ -14,17 +14,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import zarr
 from numcodecs import Blosc
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster import check_visible
+from elpgv_dist.arrays import Floats, Indices, Texts
+from elpgv_dist.clusters.opening import check_visible
 from elpgv_dist.engine.kinship import Tile, cross_product, lower_tiles, tile_costs, tile_edge, vanraden_scale
 from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.files import PathLike, atomic, fingerprint, locked, own_folder, remove
 from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore, codecs, seal
+from elpgv_dist.runtime.files import PathLike, atomic, own_folder, remove
+from elpgv_dist.runtime.fingerprints import fingerprint
+from elpgv_dist.runtime.locks import locked
+from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore, codecs, seal
 
 if TYPE_CHECKING:
-    from elpgv_dist.cluster.runner import Runner
+    from elpgv_dist.clusters.runner import Runner
     from elpgv_dist.engine.packed import Packed
 
 logger = logging.getLogger(__name__)
@@ -42,7 +44,7 @@ _REMAKE = (
 )
 
 
-def kinship_recipe(packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64]) -> str:
+def kinship_recipe(packed: Packed, sample_ids: Texts, markers: Indices) -> str:
     """A fingerprint of all that a stored kinship depends on."""
     return fingerprint(_RECIPE_VERSION, packed.digest, packed.ploidy, sample_ids, markers)
 
@@ -56,9 +58,7 @@ def whole_recipe(store: Path) -> str | None:
         return None
 
 
-def write_kinship(
-    packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64], out: Path, runner: Runner
-) -> None:
+def write_kinship(packed: Packed, sample_ids: Texts, markers: Indices, out: Path, runner: Runner) -> None:
     """Write VanRaden's kinship of all samples at the sorted `markers`, as a store that sgkit opens.
 
     Tiles gather in a hidden folder beside `out`, where the same call finds them after an interruption. `out`
@@ -92,15 +92,13 @@ def write_kinship(
     remove(folder)
 
 
-def tile_tasks(packed: Packed, markers: NDArray[np.int64], store: Path, tiles: list[Tile]) -> list[Callable[[], None]]:
+def tile_tasks(packed: Packed, markers: Indices, store: Path, tiles: list[Tile]) -> list[Callable[[], None]]:
     """One small call a tile, which computes it and writes it and its mirror image."""
     scale = vanraden_scale(packed.means[markers], packed.ploidy)
     return [partial(_write_tile, packed, store, tile, scale) for tile in tiles]
 
 
-def _create(
-    draft: Path, packed: Packed, sample_ids: NDArray[np.object_], markers: NDArray[np.int64], recipe: str
-) -> None:
+def _create(draft: Path, packed: Packed, sample_ids: Texts, markers: Indices, recipe: str) -> None:
     n, edge = packed.n_samples, tile_edge(packed.n_samples)
     used = np.zeros(packed.n_markers, bool)
     used[markers] = True
@@ -193,15 +191,15 @@ class StoredKinship:
     scale: float
     stored_scale: float
     genotypes: Packed
-    added: NDArray[np.int64]
-    dropped: NDArray[np.int64]
+    added: Indices
+    dropped: Indices
 
-    def load(self, rows: NDArray[np.int64], columns: NDArray[np.int64] | None = None) -> NDArray[np.float32]:
+    def load(self, rows: Indices, columns: Indices | None = None) -> Floats:
         """K between sorted samples; without `columns`, between `rows` and themselves."""
         store = CheckedStore(self.path, remedy=_REMAKE)
         with store.damage_explained():
             matrix = store.array(MATRIX)
-            values: NDArray[np.float32] = matrix.oindex[rows, rows if columns is None else columns]
+            values: Floats = matrix.oindex[rows, rows if columns is None else columns]
             if CHECKSUMS not in store:
                 _check_values(values, symmetric=columns is None)
         values *= self.stored_scale / self.scale
@@ -213,7 +211,7 @@ class StoredKinship:
         return values
 
 
-def _check_values(values: NDArray[np.float32], symmetric: bool) -> None:
+def _check_values(values: Floats, symmetric: bool) -> None:
     """Version 1 has no checksums, but it holds each kinship twice."""
     for band in spans(len(values), 128):
         own = values[band]
@@ -221,7 +219,7 @@ def _check_values(values: NDArray[np.float32], symmetric: bool) -> None:
             raise ValueError("its matrix is not finite and symmetric")
 
 
-def open_kinship(path: PathLike, genotypes: Packed, markers: NDArray[np.int64] | None = None) -> StoredKinship:
+def open_kinship(path: PathLike, genotypes: Packed, markers: Indices | None = None) -> StoredKinship:
     """Open a stored kinship, having checked that it was made from these very genotypes.
 
     Parameters

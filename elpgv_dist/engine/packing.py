@@ -9,29 +9,28 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Indices, Mask, Values
+from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.engine import codes
 from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_bytes, stored_rows
-from elpgv_dist.engine.packed import Packed, Rows
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
-from elpgv_dist.files import fingerprint, is_intact, private_folder, write_cache
 from elpgv_dist.genotypes.reading import spans
-
-if TYPE_CHECKING:
-    from elpgv_dist.cluster.runner import Runner
-    from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Source
+from elpgv_dist.runtime.files import is_intact, private_folder, write_cache
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 LARGEST_TILE = 2048  # 32 lanes of residuals for so many samples stay in a core's cache
 _SPAN = 2048
 _READ_BYTES = 1 << 25
 _HELD_BYTES = 1 << 26
 
-Reader = Callable[[], NDArray[Any]]
+Reader = Callable[[], Array]
 
 
 def tile_samples(n_samples: int) -> int:
@@ -39,7 +38,7 @@ def tile_samples(n_samples: int) -> int:
     return min(max(-(-n_samples // 64) * 16, 64), LARGEST_TILE)
 
 
-def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> NDArray[Any]:
+def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> Array:
     """The stored array of one file's markers, for one range of samples."""
     out, done = None, 0
     for read in readers:
@@ -55,7 +54,7 @@ def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> NDArray[Any]
     return out
 
 
-def _tiles(strips: Iterator[NDArray[Any]], tile: int) -> Iterator[NDArray[Any]]:
+def _tiles(strips: Iterator[Array], tile: int) -> Iterator[Array]:
     """Cut strips of any width into tiles."""
     rest = None
     for strip in strips:
@@ -67,7 +66,7 @@ def _tiles(strips: Iterator[NDArray[Any]], tile: int) -> Iterator[NDArray[Any]]:
         yield rest.copy()
 
 
-def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict[str, NDArray[Any]]:
+def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict[str, Array]:
     """Pack one file, unless an earlier run left it whole, and return its statistics."""
     record = packed.file(number).with_suffix(".statistics")
     if is_intact(record) and is_intact(packed.file(number)):
@@ -85,7 +84,7 @@ def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict
             counts += block.counts()
             moments += block.moments()
             missing.append(block.missing_by_sample())
-    statistics: dict[str, NDArray[Any]] = {"counts": counts, "moments": moments, "missing": np.concatenate(missing)}
+    statistics: dict[str, Array] = {"counts": counts, "moments": moments, "missing": np.concatenate(missing)}
     statistics["digest"] = np.array(digest.hexdigest())
     save_checkpoint(record, statistics)
     return statistics
@@ -104,7 +103,7 @@ def _geometry(n_samples: int, chunks: tuple[int, int], dosages: bool) -> tuple[i
     return span, down, across
 
 
-def _save_statistics(packed: Packed, parts: list[dict[str, NDArray[Any]]], means: NDArray[Any] | None) -> str:
+def _save_statistics(packed: Packed, parts: list[dict[str, Array]], means: Array | None) -> str:
     counts, moments = (np.concatenate([part[name] for part in parts]) for name in ("counts", "moments"))
     called = packed.n_samples - counts[:, MISSING]
     own = moments[:, 0] / np.maximum(called, 1)
@@ -146,7 +145,7 @@ def pack(source: Source, folder: Path, runner: Runner) -> Packed:
     return _write(source, (len(source.variants), len(source.samples)), folder, runner, None)
 
 
-def _read_selection(packed: Packed, markers: Rows, rows: Rows, flip: NDArray[np.bool_]) -> NDArray[Any]:
+def _read_selection(packed: Packed, markers: Indices, rows: Indices, flip: Mask) -> Array:
     present = markers >= 0
     if packed.dosages:
         values = packed.raw(np.where(present, markers, markers.max(initial=0)), rows)
@@ -164,9 +163,9 @@ class _Selection:
     """Part of a packed folder, readable as a source is."""
 
     packed: Packed
-    markers: Rows
-    rows: Rows
-    flip: NDArray[np.bool_]
+    markers: Indices
+    rows: Indices
+    flip: Mask
     ploidy: int
     dosages: bool
     chunks: tuple[int, int]
@@ -180,10 +179,10 @@ def repack(
     folder: Path,
     runner: Runner,
     *,
-    markers: Rows | None = None,
-    rows: Rows | None = None,
-    flip: NDArray[np.bool_] | None = None,
-    means: NDArray[np.float64] | None = None,
+    markers: Indices | None = None,
+    rows: Indices | None = None,
+    flip: Mask | None = None,
+    means: Values | None = None,
 ) -> Packed:
     """Pack some markers and samples into a new folder; a request for everything as it is returns `packed`.
 

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Floats, Mask
 from elpgv_dist.engine.jit import inline, lean_kernel
-from elpgv_dist.engine.vectors import Floats, Lanes, Vec, aligned, full, load, store, to_float, total, where
+from elpgv_dist.engine.vectors import Lanes, Vec, aligned, full, load, store, to_float, total, where
 
 GROUP = 4
 _GROUPS = 4
@@ -38,7 +39,7 @@ class Patterns(NamedTuple):
 
     calls: NDArray[np.uint8]
     values: Floats
-    complete: NDArray[np.bool_]
+    complete: Mask
 
 
 def new_tables(width: int) -> Floats:

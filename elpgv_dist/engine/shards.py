@@ -15,18 +15,18 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.runner import WorkerLost
+from elpgv_dist.arrays import Array, Floats, Indices
+from elpgv_dist.clusters.runner import WorkerLost
 from elpgv_dist.engine.blocks import packed_bytes
-from elpgv_dist.engine.holding import Lease, Step, release, run_step, shard_rows
-from elpgv_dist.engine.packed import Packed, Rows
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
-from elpgv_dist.engine.vectors import Floats
+from elpgv_dist.engine.shard_worker import Lease, ShardStep, release, run_step, shard_rows
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
-from elpgv_dist.files import fingerprint, remove
 from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.runtime.files import remove
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -55,7 +55,7 @@ def discard_shards(workspace: Workspace) -> None:
 class Shards:
     """Some rows of the genotypes, cut into ranges of samples and spread over the workers."""
 
-    def __init__(self, packed: Packed, rows: Rows, workspace: Workspace) -> None:
+    def __init__(self, packed: Packed, rows: Indices, workspace: Workspace) -> None:
         self.folder = workspace.folder / "shards" / fingerprint(packed.digest, rows)
         self.packed, self._workspace = repack(packed, self.folder, workspace.runner, rows=rows), workspace
         self.n_samples, self.n_markers = len(rows), packed.n_markers
@@ -71,7 +71,7 @@ class Shards:
         with contextlib.suppress(WorkerLost):
             self._workspace.runner.step(dict.fromkeys(self._leases, partial(release, self.packed.folder)))
 
-    def shift(self, amounts: NDArray[Any]) -> None:
+    def shift(self, amounts: Array) -> None:
         """From now on, take an amount off each marker's centred values."""
         self._name, self._shift = secrets.token_hex(8), amounts.astype(np.float32)
 
@@ -102,12 +102,12 @@ class Shards:
         )
 
     def step(self, *, start: Floats | int | None = None, into: Floats | None = None, **work: Any) -> Floats:
-        """One round trip of a pass, which returns the sums that `work` (the fields of `Step`) asks for.
+        """One round trip of a pass, which returns the sums that `work` (the fields of `ShardStep`) asks for.
 
         A pass's first step gives the residuals as `start`. With `into`, they are collected there.
         """
         self._tag = self._tag[0], self._tag[1] + 1
-        step = Step(self._tag, collect=into is not None, shift=None if start is None else self._shift, **work)
+        step = ShardStep(self._tag, collect=into is not None, shift=None if start is None else self._shift, **work)
         calls = {}
         for owner, lease in self._leases.items():
             held = [shard_rows(self.packed, shard) for shard in lease.shards]
@@ -128,7 +128,7 @@ class Shards:
         width = self.width * max(_VALUES_A_MESSAGE // (self.width * columns), 1)
         return spans(self.n_markers, width)
 
-    def multiply(self, effects: NDArray[Any]) -> Floats:
+    def multiply(self, effects: Array) -> Floats:
         """Z B: (markers, k) to (samples, k)."""
         columns = effects.shape[1]
         out = np.empty((self.n_samples, columns), np.float32)
@@ -145,7 +145,7 @@ class Shards:
         self.persist(whole_pass)
         return out
 
-    def project(self, residuals: NDArray[Any]) -> Floats:
+    def project(self, residuals: Array) -> Floats:
         """Z'E: (samples, k) to (markers, k)."""
         given = np.ascontiguousarray(residuals, np.float32)
         out = np.empty((self.n_markers, given.shape[1]), np.float32)

@@ -17,10 +17,10 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
-from numpy.typing import NDArray
+
+from elpgv_dist.arrays import Array, Floats
 
 Lanes = tuple[bool, ...]
-Floats = NDArray[np.float32]
 Vec = Any  # a vector, which exists inside kernels only
 intrinsic: Callable[..., Any] = extending.intrinsic  # numba's annotation keeps the typing context as a parameter
 MOST_LANES = 32
@@ -41,7 +41,7 @@ def aligned(*shape: int) -> Floats:
     return spare[start : start + size].reshape(shape)
 
 
-def as_aligned(values: NDArray[Any], rows: int, width: int) -> Floats:
+def as_aligned(values: Array, rows: int, width: int) -> Floats:
     """The values as a kernel takes them, filled out with zeros. They are copied only if they must be."""
     fitting = values.shape == (rows, width) and values.dtype == np.float32
     if fitting and values.flags.carray and not values.ctypes.data % _CACHE_LINE:

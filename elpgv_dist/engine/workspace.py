@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from elpgv_dist.cluster.progress import report_checkpoint
-from elpgv_dist.files import fingerprint, is_intact, read_cache, write_cache
-
-if TYPE_CHECKING:
-    from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.clusters.progress import report_checkpoint
+from elpgv_dist.clusters.runner import Runner
+from elpgv_dist.runtime.files import is_intact, read_cache, write_cache
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 T = TypeVar("T")
 
@@ -37,6 +36,10 @@ class Workspace:
     runner: Runner
     folder: Path
     memory: int
+
+    def within(self, name: str) -> Workspace:
+        """The same with a folder of its own, whose checkpoints no other step can read by sharing a label."""
+        return replace(self, folder=self.folder / name)
 
     def checkpoint(self, *key: object) -> Path:
         """The file for one checkpoint."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import ClassVar
 
 import numpy as np
 
-from elpgv_dist.ensemble.depso import Array
+from elpgv_dist.arrays import Array
 from elpgv_dist.ensemble.prior import SharePrior
-from elpgv_dist.evaluation.metrics import auc
+from elpgv_dist.evaluation.metrics import auc, r, slope, varies
+from elpgv_dist.families.binary import fit_probit
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +69,44 @@ def _with_prior(fitness: Array, weights: Array, prior: SharePrior | None) -> Arr
 def _covariance(predictions: Array) -> Array:
     deviations = predictions - predictions.mean(axis=0)
     return deviations.T @ deviations / len(deviations)
+
+
+class Correlation:
+    """Weights that maximise Pearson's r with what the covariates leave of the target."""
+
+    exact: ClassVar[type[RankAuc] | None] = None
+    moments, score = Moments.pearson, staticmethod(r)
+
+    def __init__(self, target: Array, offset: Array | None) -> None:
+        self.target, self.offset = np.asarray(target, np.float64) - (0 if offset is None else offset), offset
+        self.case_share: float | None = None
+
+    def beyond_offset(self, members: Array) -> Array:
+        """The (samples, members) predictions that the fitness is taken of."""
+        return members
+
+    def slope(self, ensemble: Array) -> float:
+        """The factor that gives an ensemble a slope of 1."""
+        return slope(ensemble, self.target)
+
+
+class Auc(Correlation):
+    """Weights that maximise the AUC of what the members add to the covariates: binormal at first, and then `exact`."""
+
+    exact = RankAuc
+    moments, score = Moments.binormal, staticmethod(auc)
+
+    def __init__(self, target: Array, offset: Array | None) -> None:
+        self.target, self.offset = (target > 0.5).astype(np.float64), offset
+        self.case_share = float(self.target.mean()) if len(target) else None
+
+    def beyond_offset(self, members: Array) -> Array:
+        if self.offset is None or not members.size or not varies(self.offset):
+            return members
+        return members - np.outer(self.offset, [slope(self.offset, member) for member in members.T])
+
+    def slope(self, ensemble: Array) -> float:
+        return fit_probit(ensemble, self.target, self.offset).slope
+
+
+OBJECTIVES = {"r": Correlation, "auc": Auc}

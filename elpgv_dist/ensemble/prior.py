@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.ensemble.depso import Array
+from elpgv_dist.arrays import Array, Mask
 
 # Heavy tails let a member that is far ahead, as boosting is under dominance, take all the weight.
-FREEDOM = 4
+DF = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class SharePrior:
     case_share: float | None
 
     @classmethod
-    def of(cls, shares: Array, erratic: NDArray[np.bool_], target: Array, binary: bool) -> SharePrior | None:
+    def of(cls, shares: Array, erratic: Mask, samples: int, case_share: float | None) -> SharePrior | None:
         """None if the prior would change nothing.
 
         `shares` (methods, members) turns the members' weights into the methods', and `erratic` marks methods.
@@ -42,7 +41,7 @@ class SharePrior:
             return None
         spread = np.sqrt((count - 1) / (count + 1)) / count  # of one part of a flat Dirichlet
         departures = (np.eye(count)[chosen] - 1 / count) * totals / spread
-        return cls(departures, totals, len(target), float(target.mean()) if binary else None)
+        return cls(departures, totals, samples, case_share)
 
     def posterior(self, fitness: Array, weights: Array) -> Array:
         """Twice the log posterior a sample, of (members, sets) weights with this r, or this normal quantile of AUC."""
@@ -52,5 +51,5 @@ class SharePrior:
             # The same -log(1 - r²), for the point-biserial r of normal scores.
             likelihood = np.log1p(2 * self.case_share * (1 - self.case_share) * fitness**2)
         departures = self.departures @ weights / np.maximum(self.totals @ weights, 1e-100)
-        penalty = (FREEDOM + 1) * np.log1p(departures**2 / FREEDOM).sum(axis=0)
+        penalty = (DF + 1) * np.log1p(departures**2 / DF).sum(axis=0)
         return np.sign(fitness) * likelihood - penalty / self.samples

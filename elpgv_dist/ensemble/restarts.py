@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from elpgv_dist.cluster.runner import Runner
-from elpgv_dist.ensemble.depso import PARTICLES, Array, Schedule, scatter, search
+from elpgv_dist.arrays import Array
+from elpgv_dist.clusters.runner import Runner
+from elpgv_dist.ensemble.depso import PARTICLES, SearchLength, scatter, search
 from elpgv_dist.ensemble.fitness import Moments, RankAuc
 
 RESTARTS = 100
@@ -16,13 +17,15 @@ RESTARTS = 100
 TEAMS = 2
 TASK_SECONDS = 0.25
 
-RANK_SCHEDULE = Schedule(iterations=15, clip=True)
+RANK_SCHEDULE = SearchLength(iterations=15, clip=True)
 RANK_SAMPLES = 5_000
 
 Job = tuple[Callable[[], Array], float]
 
 
-def average_restarts(problems: Sequence[tuple[Moments, int]], schedule: Schedule, runner: Runner | None) -> list[Array]:
+def average_restarts(
+    problems: Sequence[tuple[Moments, int]], schedule: SearchLength, runner: Runner | None
+) -> list[Array]:
     """For each fitness and seed, the mean of the restarts' best weights."""
     jobs: list[Job] = [
         (partial(_run_team, fitness, schedule, [seed, team]), _team_seconds(len(fitness.signal), schedule))
@@ -38,21 +41,21 @@ def refine_by_rank(problems: Sequence[tuple[RankAuc, Array, int]], runner: Runne
     jobs: list[Job] = []
     for fitness, weights, seed in problems:
         sample = fitness.sample(RANK_SAMPLES, np.random.default_rng([seed, TEAMS]))
-        jobs.append((partial(_climb_ranks, sample, weights, [seed, TEAMS + 1]), 0.02 + 2e-5 * len(sample.target)))
+        jobs.append((partial(_search_exact, sample, weights, [seed, TEAMS + 1]), 0.02 + 2e-5 * len(sample.target)))
     refined = _run_batched("Ensemble AUC", jobs, runner)
     return [max(old, new, key=fitness) for (fitness, old, _), new in zip(problems, refined, strict=True)]
 
 
-def _run_team(fitness: Moments, schedule: Schedule, seed: list[int]) -> Array:
+def _run_team(fitness: Moments, schedule: SearchLength, seed: list[int]) -> Array:
     random = np.random.default_rng(seed)
     return search(fitness, scatter(len(fitness.signal), RESTARTS // TEAMS, random), schedule, random).mean(axis=1)
 
 
-def _team_seconds(methods: int, schedule: Schedule) -> float:
+def _team_seconds(methods: int, schedule: SearchLength) -> float:
     return min(schedule.iterations, 10 * methods) * (2e-4 + 5e-5 * methods)
 
 
-def _climb_ranks(fitness: RankAuc, weights: Array, seed: list[int]) -> Array:
+def _search_exact(fitness: RankAuc, weights: Array, seed: list[int]) -> Array:
     """One swarm that starts at `weights`, around them, and at the best single member."""
     random, members = np.random.default_rng(seed), np.eye(len(weights))
     start = weights[:, None, None] / weights.max()

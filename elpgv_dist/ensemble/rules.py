@@ -7,12 +7,11 @@ from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.runner import Runner
-from elpgv_dist.ensemble.calibration import calibrate
-from elpgv_dist.ensemble.depso import CONVERGED, PAPER, Array, Schedule
-from elpgv_dist.ensemble.fitness import Moments, RankAuc
+from elpgv_dist.arrays import Array, Mask
+from elpgv_dist.clusters.runner import Runner
+from elpgv_dist.ensemble.depso import CONVERGED, PAPER, SearchLength
+from elpgv_dist.ensemble.fitness import OBJECTIVES, Moments
 from elpgv_dist.ensemble.prior import SharePrior
 from elpgv_dist.ensemble.restarts import average_restarts, refine_by_rank
 from elpgv_dist.ensemble.weights import WeightCase, Weights
@@ -40,7 +39,7 @@ def reference_method(training_predictions: Array, phenotypes: Array) -> int:
     return int(np.argmax([metrics.r(each, phenotypes[known]) if metrics.varies(each) else -2 for each in members]))
 
 
-def opposed_members(out_of_fold: Array, phenotypes: Array) -> NDArray[np.bool_]:
+def opposed_members(out_of_fold: Array, phenotypes: Array) -> Mask:
     """The columns of (samples, methods) that clearly fall as the phenotypes rise, by Fisher's z with Bonferroni."""
     n, methods = out_of_fold.shape
     if n <= 3:
@@ -74,16 +73,18 @@ def fit_weights(cases: Sequence[WeightCase], rule: str, runner: Runner | None) -
     if out_of_fold:
         _add_priors(problems, runner)
     _search(problems, CONVERGED if out_of_fold else PAPER, runner)
-    binary = [problem for problem in problems if len(problem.found) > 1 and problem.binary and problem.has_signal()]
-    refined = refine_by_rank(
-        [(RankAuc(each.members, each.target, each.prior), each.found, each.case.seed) for each in binary], runner
-    )
-    for problem, weights in zip(binary, refined, strict=True):
+    exact = [
+        (each, fitness(each.members, each.target, each.prior))
+        for each in problems
+        if (fitness := each.objective.exact) and len(each.found) > 1 and each.has_signal()
+    ]
+    refined = refine_by_rank([(fitness, each.found, each.case.seed) for each, fitness in exact], runner)
+    for (problem, _), weights in zip(exact, refined, strict=True):
         problem.found = weights
     return [problem.result() for problem in problems]
 
 
-def _search(problems: Sequence[_Problem], schedule: Schedule, runner: Runner | None) -> None:
+def _search(problems: Sequence[_Problem], schedule: SearchLength, runner: Runner | None) -> None:
     contested = [problem for problem in problems if len(problem.found) > 1]
     means = average_restarts([(problem.moments(), problem.case.seed) for problem in contested], schedule, runner)
     for problem, mean in zip(contested, means, strict=True):
@@ -101,7 +102,7 @@ def _add_priors(problems: Sequence[_Problem], runner: Runner | None) -> None:
     _search([rest for rest in others if not rest.has_signal()], CONVERGED, runner)
     for (problem, erratic), rest in zip(marked, others, strict=True):
         if rest.has_signal():
-            problem.prior = SharePrior.of(problem.shares, erratic, problem.target, problem.binary)
+            problem.prior = SharePrior.of(problem.shares, erratic, len(problem.target), problem.objective.case_share)
 
 
 def _equal(case: WeightCase) -> Array:
@@ -132,44 +133,37 @@ class _Problem:
 
     def __init__(self, case: WeightCase, out_of_fold: bool) -> None:
         self.case = case = _with_target(case)
-        self.out_of_fold, self.binary = out_of_fold, out_of_fold and case.binary
-        self.target = np.asarray(case.target > 0.5 if self.binary else case.target, dtype=np.float64)
+        self.out_of_fold = out_of_fold
+        self.objective = OBJECTIVES[case.fitness if out_of_fold else "r"](
+            case.target, case.offset if out_of_fold else None
+        )
+        self.target = self.objective.target
         if not np.isfinite(case.predictions).all():
             raise InputError("a method gave missing or infinite predictions, so it can't be weighted; leave it out")
-        offset = case.offset if out_of_fold else None
-        if offset is not None and not self.binary:
-            self.target = self.target - offset
         informative = len(self.target) > 2 and metrics.varies(self.target)
         self.shares = _distinct_members(case.predictions) if informative else np.empty((case.predictions.shape[1], 0))
         if out_of_fold and self.shares.size:
             # With members of one spread, the search is as easy whatever their units.
             self.shares /= (case.predictions @ self.shares).std(axis=0)
-        self.members = case.predictions @ self.shares
-        if offset is not None and self.binary and self.shares.size and metrics.varies(offset):
-            self.members -= np.outer(offset, [metrics.slope(offset, member) for member in self.members.T])
+        self.members = self.objective.beyond_offset(case.predictions @ self.shares)
         self.found = np.ones(self.shares.shape[1])
         self.prior: SharePrior | None = None
 
     def moments(self) -> Moments:
-        moments = (Moments.binormal if self.binary else Moments.pearson)(self.members, self.target)
-        return replace(moments, prior=self.prior)
+        return replace(self.objective.moments(self.members, self.target), prior=self.prior)
 
     def has_signal(self) -> bool:
         """Whether the weighted members beat chance, by Fisher's z."""
-        freedom = len(self.target) - 3
-        return freedom > 0 and metrics.r(self.members @ self.found, self.target) > np.tanh(SIGNAL_Z / np.sqrt(freedom))
+        df = len(self.target) - 3
+        return df > 0 and metrics.r(self.members @ self.found, self.target) > np.tanh(SIGNAL_Z / np.sqrt(df))
 
     def result(self) -> Weights:
         signal = self.has_signal() if self.out_of_fold else bool(self.found.size)
         weights = self.shares @ self.found if signal else _equal(self.case)
         weights /= weights.sum()
         ensemble = self.case.predictions @ weights
-        fitness = (metrics.auc if self.binary else metrics.r)(ensemble, self.target)
+        fitness = self.objective.score(ensemble, self.target)
         if not (signal and self.out_of_fold):
             return Weights(weights, 1.0, bool(signal), fitness)
-        scale = (
-            calibrate(ensemble, self.target, self.case.offset).slope
-            if self.binary
-            else metrics.slope(ensemble, self.target)
-        )
+        scale = self.objective.slope(ensemble)
         return Weights(weights, scale, True, fitness) if scale > 0 else Weights(_equal(self.case), 1.0, False, fitness)

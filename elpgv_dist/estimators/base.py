@@ -1,32 +1,31 @@
-"""What all the estimators share: arrays go into the workflows, and scikit-learn's conventions come out."""
+"""What all the estimators share: arrays go into `fit`, and scikit-learn's conventions come out."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, dataclass_transform
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from elpgv_dist.arrays import Array, Values
+from elpgv_dist.commands.fit import fit
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike, private_folder
 from elpgv_dist.genotypes.arrays import ArraySource
 from elpgv_dist.genotypes.matching import Match
-from elpgv_dist.methods.registry import MethodSpec
+from elpgv_dist.pipeline.options import DEFAULT_SEED
+from elpgv_dist.pipeline.partitions import FEWEST_TRAINING_SAMPLES
+from elpgv_dist.pipeline.scoring import score
+from elpgv_dist.pipeline.session import Resources, open_session
 from elpgv_dist.results.model import RELIABILITY, TraitModel
-from elpgv_dist.workflows.fit import fit
-from elpgv_dist.workflows.options import DEFAULT_SEED
-from elpgv_dist.workflows.partitions import FEWEST_TRAINING_SAMPLES
-from elpgv_dist.workflows.scoring import score
-from elpgv_dist.workflows.session import Resources, open_session
+from elpgv_dist.runtime.files import PathLike, private_folder
 
 _TRAIT = "y"
 _GENOTYPES = {"dtype": (np.float32, np.float64, np.int8, np.uint8), "ensure_all_finite": "allow-nan"}
@@ -67,33 +66,28 @@ class Estimator(BaseEstimator, ABC):
     work_dir: PathLike | None = None
 
     @abstractmethod
-    def _methods(self) -> Sequence[MethodSpec]:
-        """The members, as `elpgv_dist.fit` takes them."""
-
     def _options(self) -> dict[str, Any]:
-        """Further options of `elpgv_dist.fit`."""
-        return {}
+        """The `methods`, and further options of `elpgv_dist.fit`."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def breeding_values(self, X: ArrayLike) -> NDArray[np.float64]:
+    def breeding_values(self, X: ArrayLike) -> Values:
         """The additive part of each sample's genetic value, as a departure from the training samples' average."""
         check_is_fitted(self)
         if not self.gebv_weights_:
             raise InputError(f"{self!r} has no additive method, and so no breeding values; use `predict`")
         return self._genetic_values(X)["gebv"]
 
-    def _checked(self, X: ArrayLike, y: ArrayLike, **checks: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _checked(self, X: ArrayLike, y: ArrayLike, **checks: Any) -> tuple[Array, Array]:
         return validate_data(self, X, y, ensure_min_samples=FEWEST_TRAINING_SAMPLES, **_GENOTYPES, **checks)
 
-    def _train(self, X: NDArray[Any], y: NDArray[Any], groups: ArrayLike | None, trait_type: str) -> Self:
+    def _train(self, X: Array, y: Array, groups: ArrayLike | None, trait_type: str) -> Self:
         source = _source(X)
         table = pd.DataFrame({"sample": source.samples, _TRAIT: y})
-        options: dict[str, Any] = {"methods": self._methods(), "seed": self._seed()}
-        options |= self._options() | self._resources()
+        options: dict[str, Any] = {"seed": self._seed()} | self._options() | self._resources()
         if groups is not None:
             check_consistent_length(y, groups)
             table["group"] = column_or_1d(groups)
@@ -113,7 +107,7 @@ class Estimator(BaseEstimator, ABC):
         elif hasattr(self, "effects_"):  # those of an earlier fit
             del self.effects_
 
-    def _genetic_values(self, X: ArrayLike) -> dict[str, NDArray[np.float64]]:
+    def _genetic_values(self, X: ArrayLike) -> dict[str, Values]:
         """Markers go by their place in X, so there is nothing to match."""
         check_is_fitted(self)
         source = _source(validate_data(self, X, reset=False, **_GENOTYPES))
@@ -125,9 +119,9 @@ class Estimator(BaseEstimator, ABC):
             scores, _ = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
         return self._trait.blend.genetic_values(scores[_TRAIT])
 
-    def _prediction(self, X: ArrayLike) -> NDArray[np.float64]:
+    def _prediction(self, X: ArrayLike) -> Values:
         ensemble = self._genetic_values(X)["ensemble"]
-        return self._trait.blend.prediction(ensemble)
+        return self._trait.blend.calibration.prediction(ensemble)
 
     @property
     def _trait(self) -> TraitModel:
@@ -150,7 +144,7 @@ class Regressor(RegressorMixin, Estimator):
         X, y = self._checked(X, y, y_numeric=True)
         return self._train(X, y.astype(np.float64), groups, "continuous")
 
-    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict(self, X: ArrayLike) -> Values:
         """Each sample's value on the trait's scale."""
         return self._prediction(X)
 
@@ -173,18 +167,18 @@ class Classifier(ClassifierMixin, Estimator):
         self.classes_ = classes
         return self._train(X, cases, groups, "binary")
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: ArrayLike) -> Values:
         """The chance of each of `classes_`, at the training set's share of cases."""
         case = self._prediction(X)
         return np.column_stack([1 - case, case])
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> Array:
         """The likelier class."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
 
-def _source(X: NDArray[Any]) -> ArraySource:
+def _source(X: Array) -> ArraySource:
     # Only NaN is missing here, but an ArraySource also takes a negative integer to be, as in the coding -1, 0, 1.
     signed = X.dtype.kind == "i" and X.min() < 0
     return ArraySource((X.astype(np.float32) if signed else X).T)

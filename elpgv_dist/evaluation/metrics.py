@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from elpgv_dist.arrays import Mask, Values
 
 
-def varies(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+def varies(values: Values) -> Mask:
     """Whether a vector, or each column of a matrix, differs by more than rounding."""
     return np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(axis=0)
 
 
-def _centred(values: ArrayLike) -> NDArray[np.float64]:
+def _centred(values: ArrayLike) -> Values:
     """Deviations from the mean; exactly zero for a constant."""
     array = np.asarray(values, dtype=np.float64)
     if array.size == 0 or (np.isfinite(array).all() and not varies(array)):

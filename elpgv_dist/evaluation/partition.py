@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Rows = NDArray[np.int64]
+from elpgv_dist.arrays import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Rows to deal out. `group` numbers each row's group; `counts` is (groups, strata), rarest stratum first."""
 
-    rows: Rows
-    group: NDArray[np.int64]
-    counts: NDArray[np.int64]
+    rows: Indices
+    group: Indices
+    counts: Indices
 
     @classmethod
-    def of(cls, rows: Rows, groups: NDArray[Any] | None, strata: NDArray[Any] | None) -> Pool:
+    def of(cls, rows: Indices, groups: Array | None, strata: Array | None) -> Pool:
         """Look up the rows in `groups` and `strata`. A row with no group, or a negative one, stands alone."""
         labels = -1 - np.arange(len(rows))
         if groups is not None:
@@ -35,7 +33,7 @@ class Pool:
     def n_groups(self) -> int:
         return len(self.counts)
 
-    def folds(self, count: int, random: np.random.Generator) -> list[Rows]:
+    def folds(self, count: int, random: np.random.Generator) -> list[Indices]:
         """Parts of about equal size. None is empty, given as many groups as parts."""
         if self.n_groups == len(self.rows):
             fold = np.empty(self.n_groups, dtype=np.int64)
@@ -45,7 +43,7 @@ class Pool:
         of_row = fold[self.group]
         return [self.rows[of_row == part] for part in range(count)]
 
-    def hold_out(self, share: float, random: np.random.Generator) -> Rows:
+    def hold_out(self, share: float, random: np.random.Generator) -> Indices:
         """About this share of the rows. Given two groups, it is never none of them and never all."""
         sizes = self.counts.sum(axis=1)
         chosen = np.zeros(self.n_groups, dtype=bool)
@@ -57,13 +55,13 @@ class Pool:
             chosen[random.integers(self.n_groups)] ^= True
         return self.rows[chosen[self.group]]
 
-    def _shuffled_strata(self, random: np.random.Generator) -> list[NDArray[np.int64]]:
+    def _shuffled_strata(self, random: np.random.Generator) -> list[Indices]:
         """The groups of each stratum in random order. A group goes with the rarest stratum that it holds."""
         order = random.permutation(self.n_groups)
         rarest = (self.counts[order] > 0).argmax(axis=1)
         return [order[rarest == stratum] for stratum in range(self.counts.shape[1])]
 
-    def _balanced(self, count: int, random: np.random.Generator) -> NDArray[np.int64]:
+    def _balanced(self, count: int, random: np.random.Generator) -> Indices:
         """Give each group, large ones first, to the part that has least of its stratum, and then least in all."""
         fold = np.full(self.n_groups, -1)
         sizes = self.counts.sum(axis=1)

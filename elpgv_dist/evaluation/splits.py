@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from elpgv_dist import limits
+from elpgv_dist.arrays import Array, Indices
 from elpgv_dist.errors import InputError
-from elpgv_dist.evaluation.partition import Pool, Rows
+from elpgv_dist.evaluation.partition import Pool
 
 logger = logging.getLogger(__name__)
 
-Labels = NDArray[Any] | None
+Labels = Array | None
 
 DEFAULT_FOLDS = 5
 INNER_FOLDS = 5
@@ -31,9 +31,9 @@ class Split:
     """Sorted genotype rows. Each array of `inner` is held out of `training` in turn, to fit the weights."""
 
     name: str
-    training: Rows
-    test: Rows
-    inner: list[Rows]
+    training: Indices
+    test: Indices
+    inner: list[Indices]
 
 
 def outer_splits(
@@ -64,14 +64,7 @@ def outer_splits(
     """
     check_split_options(folds, test_fraction, repeats)
     rows = np.unique(np.asarray(rows, dtype=np.int64))
-    parts = 2 if test_fraction is not None else folds or DEFAULT_FOLDS
-    pool = _pool_for(parts, rows, groups, strata)
-    count = repeats * (1 if test_fraction is not None else parts)
-    if count * len(rows) > limits.HELD_OUT_SETS:
-        raise InputError(
-            f"{count:,} splits of {len(rows):,} samples are past the limit of {limits.HELD_OUT_SETS:,} for their "
-            "product; use fewer --folds or --repeats"
-        )
+    pool, parts = outer_pool(rows, folds, test_fraction, repeats, groups, strata)
     splits = []
     for repeat in range(1, repeats + 1):
         random = np.random.default_rng([seed, repeat])
@@ -91,11 +84,17 @@ def outer_splits(
 
 
 def single_split(
-    training_rows: ArrayLike, test_rows: ArrayLike, *, groups: Labels = None, strata: Labels = None, seed: int
+    training_rows: ArrayLike,
+    test_rows: ArrayLike,
+    name: str = "test",
+    *,
+    groups: Labels = None,
+    strata: Labels = None,
+    seed: int,
 ) -> Split:
     """Add inner folds to a given split. `test_rows` may be empty; the options are those of `outer_splits`."""
     training, test = (np.unique(np.asarray(rows, dtype=np.int64)) for rows in (training_rows, test_rows))
-    return Split("test", training, test, _inner_folds(training, groups, strata, np.random.default_rng([seed, 0])))
+    return Split(name, training, test, _inner_folds(training, groups, strata, np.random.default_rng([seed, 0])))
 
 
 def check_split_options(folds: int | None, test_fraction: float | None, repeats: int) -> None:
@@ -110,7 +109,17 @@ def check_split_options(folds: int | None, test_fraction: float | None, repeats:
         raise InputError(f"--repeats must be at least 1 and at most {limits.REPEATS:,}, not {repeats}")
 
 
-def _pool_for(parts: int, rows: Rows, groups: Labels, strata: Labels) -> Pool:
+def outer_pool(
+    rows: Indices, folds: int | None, test_fraction: float | None, repeats: int, groups: Labels, strata: Labels = None
+) -> tuple[Pool, int]:
+    """The samples to deal, and into how many parts. Raises `InputError` if they can't be."""
+    parts = 2 if test_fraction is not None else folds or DEFAULT_FOLDS
+    count = repeats * (1 if test_fraction is not None else parts)
+    if count * len(rows) > limits.HELD_OUT_SETS:
+        raise InputError(
+            f"{count:,} splits of {len(rows):,} samples are past the limit of {limits.HELD_OUT_SETS:,} for their "
+            "product; use fewer --folds or --repeats"
+        )
     if len(rows) < parts:
         raise InputError(f"{len(rows)} phenotyped samples can't be split into {parts} parts; use fewer folds")
     pool = Pool.of(rows, groups, strata)
@@ -119,10 +128,10 @@ def _pool_for(parts: int, rows: Rows, groups: Labels, strata: Labels) -> Pool:
             f"the phenotyped samples form {pool.n_groups} group(s), which can't be split into {parts} parts; "
             "use fewer folds or smaller groups"
         )
-    return pool
+    return pool, parts
 
 
-def _inner_folds(training: Rows, groups: Labels, strata: Labels, random: np.random.Generator) -> list[Rows]:
+def _inner_folds(training: Indices, groups: Labels, strata: Labels, random: np.random.Generator) -> list[Indices]:
     if len(training) < 2:
         raise InputError(f"a split leaves {len(training)} sample(s) to train on; hold out fewer")
     pool = Pool.of(training, groups, strata)

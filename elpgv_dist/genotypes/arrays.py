@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.labels import sample_labels, variant_table
 from elpgv_dist.genotypes.reading import Genotypes, Read, is_whole
@@ -57,7 +58,7 @@ class ArraySource(Genotypes):
         )
 
 
-def _as_block(values: NDArray[Any], ploidy: int) -> NDArray[Any]:
+def _as_block(values: Array, ploidy: int) -> Array:
     missing = np.isnan(values) if values.dtype.kind == "f" else values < 0
     counts = ploidy <= 2 and (missing | ((values >= 0) & (values <= ploidy))).all() and is_whole(values)
     if counts:
@@ -65,5 +66,5 @@ def _as_block(values: NDArray[Any], ploidy: int) -> NDArray[Any]:
     return np.where(missing, np.float32("nan"), values).astype(np.float32)
 
 
-def _locate(calls: NDArray[Any], variants: slice, samples: slice) -> Read:
+def _locate(calls: Array, variants: slice, samples: slice) -> Read:
     return partial(np.array, calls[variants, samples], order="C")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Mask, Values
 from elpgv_dist.errors import InputError
 
 # The ALT of a gVCF that stands for any allele that the site does not list.
@@ -21,7 +21,7 @@ _PADDING = -2
 _CALLS_IN_CACHE = 1 << 16
 
 
-def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
+def count_alleles(calls: Array, alleles: Array) -> Array:
     """Count each row's allele in calls of shape (markers, samples, ploidy).
 
     A call with any allele missing is -1, and one of lower ploidy is scaled up. Counts are int8, or float32 if
@@ -35,7 +35,7 @@ def count_alleles(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([_count(calls[start : start + step], alleles[start : start + step]) for start in starts])
 
 
-def _copies(calls: NDArray[Any]) -> list[NDArray[Any]]:
+def _copies(calls: Array) -> list[Array]:
     if calls.shape[2] == 2 and calls.dtype == np.int8:
         # Splitting 16-bit words is several times faster than picking out every other byte.
         words = np.ascontiguousarray(calls).view("<i2")[:, :, 0]
@@ -43,7 +43,7 @@ def _copies(calls: NDArray[Any]) -> list[NDArray[Any]]:
     return [np.ascontiguousarray(calls[:, :, copy]) for copy in range(calls.shape[2])]
 
 
-def _count(calls: NDArray[Any], alleles: NDArray[Any]) -> NDArray[Any]:
+def _count(calls: Array, alleles: Array) -> Array:
     ploidy, copies = calls.shape[2], _copies(calls)
     wanted = alleles.astype(calls.dtype)[:, None]
     counts = (copies[0] == wanted).view(np.int8)
@@ -67,13 +67,7 @@ def may_be_haploid(contig: str) -> bool:
     return contig.upper().removeprefix("CHR") in _SINGLE_COPY
 
 
-def merge_dosages(
-    dosages: NDArray[np.float32],
-    calls: NDArray[Any],
-    alleles: NDArray[Any],
-    haploid: NDArray[np.bool_],
-    place: Callable[[int], str],
-) -> NDArray[np.float32]:
+def merge_dosages(dosages: Floats, calls: Array, alleles: Array, haploid: Mask, place: Callable[[int], str]) -> Floats:
     """Dosages (markers, samples) on the scale of `count_alleles`, whose count stands in where one is NaN.
 
     A dosage runs up to the number of alleles in its call. A call that is a lone "." does not show that number: it
@@ -109,7 +103,7 @@ def merge_dosages(
     return merged
 
 
-def _check_direction(dosages: NDArray[Any], counts: NDArray[Any], ploidy: int, place: Callable[[int], str]) -> None:
+def _check_direction(dosages: Array, counts: Array, ploidy: int, place: Callable[[int], str]) -> None:
     """Stop where nearly all of a marker's homozygotes have the dosage of the other homozygote."""
     none, every = counts == 0, counts == ploidy
     low, high = dosages < 0.25 * ploidy, dosages > 0.75 * ploidy
@@ -126,7 +120,7 @@ def _check_direction(dosages: NDArray[Any], counts: NDArray[Any], ploidy: int, p
         )
 
 
-def genotype_copies(n_alleles: int, ploidy: int) -> NDArray[np.float64]:
+def genotype_copies(n_alleles: int, ploidy: int) -> Values:
     """The copies of each allele but the first in each unphased genotype, in the order of VCF and BGEN.
 
     >>> genotype_copies(3, 2).T

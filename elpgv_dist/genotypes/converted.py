@@ -12,18 +12,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Texts
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.labels import as_text
+from elpgv_dist.genotypes.non_markers import NOT_MARKERS, warn_of
 from elpgv_dist.genotypes.reading import Genotypes, Read, as_counts, as_dosages, is_whole
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
-from elpgv_dist.genotypes.strays import NOT_MARKERS, warn_of
 from elpgv_dist.genotypes.views import at_ploidy, subset
 
 # Part of each converted folder's name, so that a folder of another version is never read.
-VERSION = 3
+VERSION = 4
 CALLS = "calls.bin"
 _CHECKSUMS = "checksums.txt"
 
@@ -45,9 +45,9 @@ class Converted:
 
     spool: Spool
     coding: Coding
-    samples: NDArray[np.object_]
-    families: NDArray[np.object_] | None
-    # May have the columns `ploidy`, for markers that have fewer copies than the file, and `stray`, for no markers.
+    samples: Texts
+    families: Texts | None
+    # May have the columns `ploidy`, for markers with fewer copies than the file, and `non_marker`, for traits.
     variants: pd.DataFrame
     description: dict[str, Any] = field(default_factory=dict)
 
@@ -90,9 +90,9 @@ def open_converted(folder: Path) -> Source:
     variants = feather.read_feather(str(folder / "variants.arrow"), use_threads=False)
     marker_ploidy = variants.pop("ploidy").to_numpy() if "ploidy" in variants else None
     kept = None
-    if "stray" in variants:
-        strays = variants.pop("stray").to_numpy()
-        kept, labels["description"][NOT_MARKERS] = np.flatnonzero(~strays), variants["id"][strays].tolist()
+    if "non_marker" in variants:
+        non_markers = variants.pop("non_marker").to_numpy()
+        kept, labels["description"][NOT_MARKERS] = np.flatnonzero(~non_markers), variants["id"][non_markers].tolist()
         warn_of(
             labels["description"][NOT_MARKERS], "their values are unlike the calls, or they were left out in training"
         )
@@ -119,7 +119,7 @@ def _locate(spool: Spool, path: Path, coding: Coding, variants: slice, samples: 
     return partial(_decode, spool.block(path, rows, columns), coding)
 
 
-def _decode(read: Read, coding: Coding) -> NDArray[Any]:
+def _decode(read: Read, coding: Coding) -> Array:
     values = read() + coding.offset
     if coding.clipped and values.dtype.kind == "f":
         np.clip(values, 0, coding.ploidy, out=values, where=(values > -0.5) & (values < coding.ploidy + 0.5))
@@ -132,7 +132,7 @@ def _decode(read: Read, coding: Coding) -> NDArray[Any]:
     return np.ascontiguousarray(block.T if coding.transposed else block)
 
 
-def spool_markers(path: Path, folder: Path, rows: Iterable[NDArray[Any]], n_samples: int) -> tuple[Spool, bool]:
+def spool_markers(path: Path, folder: Path, rows: Iterable[Array], n_samples: int) -> tuple[Spool, bool]:
     """Spool blocks of shape (markers, samples) as they come; also tell whether all their values are whole."""
     if not n_samples:
         raise InputError(f"{path} holds no samples; export it with its genotypes")
@@ -149,7 +149,7 @@ def spool_markers(path: Path, folder: Path, rows: Iterable[NDArray[Any]], n_samp
     return spool, whole
 
 
-def _batches(rows: Iterable[NDArray[Any]], size: int) -> Iterable[NDArray[Any]]:
+def _batches(rows: Iterable[Array], size: int) -> Iterable[Array]:
     held, count = [], 0
     for block in rows:
         held.append(block)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.genotypes.reading import Read, as_dosages, spans_holding
@@ -33,7 +32,7 @@ _MIRROR_LIKENESS, _FEWEST_MARKERS = 0.7, 30
 _LEAST_CORRELATION = 0.2
 
 
-def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float64], runner: Runner) -> bool:
+def check_counted_alleles(source: Source, match: Match, means: Values, runner: Runner) -> bool:
     """Refuse a source whose frequencies mirror the training `means` at markers that were matched without alleles.
 
     Returns False if the frequencies can't tell.
@@ -44,15 +43,15 @@ def check_counted_alleles(source: Source, match: Match, means: NDArray[np.float6
         new = _frequencies(source, match.index[match.assumed], slice(0, samples), runner)
         seen = ~np.isnan(new)
         old, new = means[match.assumed][seen] / source.ploidy - 0.5, new[seen] - 0.5
-        if evidence := _evidence(old, new):
-            raise _refusal(source, evidence)
+        if finding := _reversal(old, new):
+            raise _refusal(source, finding)
         # The training samples themselves have the very same frequencies.
-        if _evidence(old, -new) or ((np.abs(old) > 1e-3).any() and np.allclose(old, new, rtol=0, atol=1e-6)):
+        if _reversal(old, -new) or ((np.abs(old) > 1e-3).any() and np.allclose(old, new, rtol=0, atol=1e-6)):
             return True
     return False
 
 
-def check_training_samples(source: Source, match: Match, traits: Sequence[tuple[NDArray[Any], NDArray[Any]]]) -> None:
+def check_training_samples(source: Source, match: Match, traits: Sequence[tuple[Array, Array]]) -> None:
     """Refuse a source unless the values that it gives the training samples follow their phenotypes.
 
     `traits` holds each trait's values and phenotypes, which are NaN for other samples.
@@ -66,8 +65,8 @@ def check_training_samples(source: Source, match: Match, traits: Sequence[tuple[
             least = max(_LEAST_CORRELATION, math.tanh(_STANDARD_ERRORS / math.sqrt(len(values) - 3)))
             confirmed |= r > least
             if r < -least:
-                evidence = f"{len(values):,} have IDs of training samples, and values opposed to their phenotypes"
-                raise _refusal(source, f"{evidence} (r = {r:.2f})")
+                finding = f"{len(values):,} have IDs of training samples, and values opposed to their phenotypes"
+                raise _refusal(source, f"{finding} (r = {r:.2f})")
     if not confirmed:
         raise unconfirmed(source, match)
 
@@ -87,16 +86,16 @@ def _files(source: Source) -> str:
     return ", ".join(source.description.get("files", ["the array"])[:3])
 
 
-def _refusal(source: Source, evidence: str) -> InputError:
+def _refusal(source: Source, finding: str) -> InputError:
     return InputError(
         f"the new genotypes ({_files(source)}) seem to count other "
-        f"alleles than the training ones did, and the files don't both name their alleles: {evidence}. Code them as "
+        f"alleles than the training ones did, and the files don't both name their alleles: {finding}. Code them as "
         "the training genotypes were, or use a format that names alleles (VCF, PLINK, HapMap) for both. If they are "
         "coded alike and only come from a distant population, give --same-alleles"
     )
 
 
-def _evidence(old: NDArray[Any], new: NDArray[Any]) -> str | None:
+def _reversal(old: Array, new: Array) -> str | None:
     """What shows that other alleles are counted, if anything does. Frequencies are given less a half.
 
     Markers whose counted allele was the rare one, and those where it was the common one, are also judged apart, since
@@ -116,7 +115,7 @@ def _evidence(old: NDArray[Any], new: NDArray[Any]) -> str | None:
     return None
 
 
-def _mirrored(old: NDArray[Any], new: NDArray[Any], weight: float) -> tuple[float, float]:
+def _mirrored(old: Array, new: Array, weight: float) -> tuple[float, float]:
     """The share of markers well over on the other side of a half, and the most that drift and sampling explain.
 
     How far the frequencies have moved is measured in a way that no change of allele alters:
@@ -133,7 +132,7 @@ def _mirrored(old: NDArray[Any], new: NDArray[Any], weight: float) -> tuple[floa
     return mirrored, min(by_drift, by_symmetry) + 1 / markers
 
 
-def _frequencies(source: Source, markers: NDArray[np.int64], samples: slice, runner: Runner) -> NDArray[np.float64]:
+def _frequencies(source: Source, markers: Indices, samples: slice, runner: Runner) -> Values:
     """The counted alleles' frequencies in some samples. Of many markers, only some stretches are read."""
     step = max(_MARKERS_A_READ // source.chunks[0], 1) * source.chunks[0]
     spans = spans_holding(markers, len(source.variants), step)
@@ -144,5 +143,5 @@ def _frequencies(source: Source, markers: NDArray[np.int64], samples: slice, run
     return means[markers] / source.ploidy
 
 
-def _means(read: Read) -> NDArray[np.float64]:
+def _means(read: Read) -> Values:
     return np.ma.masked_invalid(as_dosages(read())).mean(axis=1).filled(np.nan)

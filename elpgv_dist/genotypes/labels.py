@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Texts
 from elpgv_dist.errors import InputError
 
 UNKNOWN = ("", ".", "0", "NA")
@@ -16,7 +16,7 @@ ALL_HETEROZYGOUS = "HET"
 """In place of the alleles of a marker whose calls are all H, and so count 1 of either allele without naming it."""
 
 
-def as_text(values: Iterable[Any]) -> NDArray[np.object_]:
+def as_text(values: Iterable[Any]) -> Texts:
     """An object array of `str`, from text, bytes or numbers."""
     items = values.tolist() if isinstance(values, np.ndarray | pd.Series) else values
     return np.array([item.decode() if isinstance(item, bytes) else str(item) for item in items], dtype=object)
@@ -25,7 +25,7 @@ def as_text(values: Iterable[Any]) -> NDArray[np.object_]:
 def variant_table(count: int, **columns: Any) -> pd.DataFrame:
     """The table of markers, from those of `id`, `contig`, `position`, `ref` and `alt` that a file has."""
 
-    def text(name: str, unknown: Sequence[str]) -> NDArray[np.object_]:
+    def text(name: str, unknown: Sequence[str]) -> Texts:
         if columns.get(name) is None:
             return np.full(count, "", dtype=object)
         values = as_text(columns[name])
@@ -44,7 +44,7 @@ def variant_table(count: int, **columns: Any) -> pd.DataFrame:
     )
 
 
-def split_sites(alleles: Sequence[Sequence[str]], **columns: Any) -> tuple[pd.DataFrame, NDArray[Any], NDArray[Any]]:
+def split_sites(alleles: Sequence[Sequence[str]], **columns: Any) -> tuple[pd.DataFrame, Array, Array]:
     """One marker for each alternate allele of each site; also each marker's site and allele number."""
     markers = np.array([max(len(site) - 1, 1) for site in alleles], np.int64)
     sites = np.repeat(np.arange(len(alleles)), markers)
@@ -60,7 +60,7 @@ def split_sites(alleles: Sequence[Sequence[str]], **columns: Any) -> tuple[pd.Da
 
 def sample_labels(
     origin: object, ids: Iterable[Any], families: Iterable[Any] | None = None
-) -> tuple[NDArray[np.object_], NDArray[np.object_] | None]:
+) -> tuple[Texts, Texts | None]:
     """Unique sample IDs, and family IDs if there are any. IDs become FID_IID where IID alone is not unique."""
     names = as_text(ids)
     groups = None if families is None else as_text(families)

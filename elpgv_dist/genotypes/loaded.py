@@ -14,7 +14,7 @@ from elpgv_dist.genotypes.store import CALLS, LABELS, checked_store
 if TYPE_CHECKING:
     import xarray as xr
 
-    from elpgv_dist.zarr_stores import CheckedStore
+    from elpgv_dist.runtime.zarr_stores import CheckedStore
 
 
 def checked_arrays(dataset: xr.Dataset) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Indices, Mask, Texts
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.calls import PLACEHOLDERS
 from elpgv_dist.genotypes.labels import ALL_HETEROZYGOUS
@@ -57,10 +57,10 @@ class Match:
         Further markers, which `index` numbers after the new file's own, and which `recounting.with_sums` makes.
     """
 
-    index: NDArray[np.int64]
-    flip: NDArray[np.bool_]
+    index: Indices
+    flip: Mask
     counts: dict[str, int]
-    assumed: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    assumed: Indices = field(default_factory=lambda: np.empty(0, np.int64))
     sums: tuple[Sum, ...] = ()
 
 
@@ -107,9 +107,7 @@ def match_markers(model_variants: pd.DataFrame, new_variants: pd.DataFrame) -> M
     return Match(index, flip, counts, np.flatnonzero(fates == _Fate.ALLELES_UNKNOWN), tuple(sums.values()))
 
 
-def _in_reference_blocks(
-    model: pd.DataFrame, new: pd.DataFrame, fates: NDArray[np.int64]
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _in_reference_blocks(model: pd.DataFrame, new: pd.DataFrame, fates: Indices) -> tuple[Array, Array]:
     """The model's absent markers that lie in a reference block of a gVCF, and those blocks, which give their calls.
 
     A block doesn't say what the reference is, so the other markers must show that the model never counts it.
@@ -129,9 +127,7 @@ def _in_reference_blocks(
     return found["model"].to_numpy(), found["new"].to_numpy(np.int64)
 
 
-def _sums(
-    model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, flip: NDArray[np.bool_]
-) -> Iterator[tuple[int, Sum]]:
+def _sums(model: pd.DataFrame, new: pd.DataFrame, pairs: pd.DataFrame, flip: Mask) -> Iterator[tuple[int, Sum]]:
     """The model's markers whose allele no one marker of the new file counts, and what gives their counts.
 
     An allele that the file doesn't have counts 0. Its reference allele is the flip of the sum of all the others.
@@ -170,7 +166,7 @@ def _prepared(variants: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _site_alleles(table: pd.DataFrame) -> NDArray[np.object_]:
+def _site_alleles(table: pd.DataFrame) -> Texts:
     """For the markers that one site was split into, all its alleles, joined by commas; "" for other markers."""
     split = table[table.duplicated(_SITE, keep=False) & (table["ref"] != "") & (table["placed"] | (table["id"] != ""))]
     alleles: dict[Any, set[str]] = {}

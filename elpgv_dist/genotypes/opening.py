@@ -10,21 +10,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import atomic, file_fingerprint, fingerprint
 from elpgv_dist.genotypes.converted import VERSION, Converted, is_intact, open_converted
 from elpgv_dist.genotypes.formats.bed import open_bed
 from elpgv_dist.genotypes.formats.oxford import convert_bgen
 from elpgv_dist.genotypes.formats.pgen import open_pgen
 from elpgv_dist.genotypes.formats.vcf import convert_vcf
 from elpgv_dist.genotypes.formats.vcf_zarr import open_dataset, open_store
-from elpgv_dist.genotypes.reading import came_from, derive, find_companion, uncompressed
+from elpgv_dist.genotypes.reading import came_from, derive, find_companion
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.store import is_store
 from elpgv_dist.genotypes.text.numbers import CENTRED, USUAL_CALLS, Hints
 from elpgv_dist.genotypes.text.tables import convert_text
 from elpgv_dist.genotypes.views import at_ploidy, concatenate
+from elpgv_dist.runtime.files import atomic
+from elpgv_dist.runtime.fingerprints import file_fingerprint, fingerprint
+from elpgv_dist.tables.text import uncompressed
 
 logger = logging.getLogger(__name__)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Indices, Texts
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.tables.text import uncompressed
 
-Read = Callable[[], NDArray[Any]]
+Read = Callable[[], Array]
 
 
 @dataclass(frozen=True, eq=False)
 class Genotypes:
     """A `Source` made of labels and of `locate`, which gives the call that reads a block with explicit bounds."""
 
-    samples: NDArray[np.object_]
+    samples: Texts
     variants: pd.DataFrame
     locate: Callable[[slice, slice], Read]
     ploidy: int = 2
@@ -30,7 +31,7 @@ class Genotypes:
     chunks: tuple[int, int] = (8, 8)
     fingerprint: str | None = None
     description: dict[str, Any] = field(default_factory=dict)
-    families: NDArray[np.object_] | None = None
+    families: Texts | None = None
 
     def block(self, variants: slice, samples: slice) -> Read:
         """A small picklable call that reads one (variants, samples) block, wherever it runs."""
@@ -47,7 +48,7 @@ def spans(size: int, step: int, *, first: int = 0) -> list[slice]:
     return [slice(start, min(start + step, size)) for start in range(first, size, step)]
 
 
-def spans_holding(index: NDArray[np.int64], size: int, step: int) -> list[slice]:
+def spans_holding(index: Indices, size: int, step: int) -> list[slice]:
     """Those of the `spans` in which `index` has an item."""
     every = spans(size, step)
     return [every[number] for number in np.unique(index // step)]
@@ -65,12 +66,12 @@ def came_from(source: Source, *formats: str) -> bool:
     return any(source.description.get(key) in formats for key in ("format", "converted_from"))
 
 
-def families_of(source: Source) -> NDArray[np.object_] | None:
+def families_of(source: Source) -> Texts | None:
     """The family ID of each sample, if the file had any."""
     return getattr(source, "families", None)
 
 
-def as_dosages(block: NDArray[Any]) -> NDArray[np.float32]:
+def as_dosages(block: Array) -> Floats:
     """Counts or dosages as float32, with NaN for what is negative or missing."""
     values = block.astype(np.float32)
     # This also replaces the signalling NaN of BCF, on which NumPy's NaN-aware functions fail.
@@ -79,14 +80,14 @@ def as_dosages(block: NDArray[Any]) -> NDArray[np.float32]:
     return values
 
 
-def as_counts(block: NDArray[Any]) -> NDArray[np.int8]:
+def as_counts(block: Array) -> NDArray[np.int8]:
     """Counts or dosages as the nearest int8 counts, with -1 for missing."""
     if block.dtype.kind == "f":
         block = np.fmax(np.rint(block), -1)
     return block.astype(np.int8, copy=False)
 
 
-def is_whole(block: NDArray[Any]) -> bool:
+def is_whole(block: Array) -> bool:
     """Whether every call that is not missing is a whole number."""
     return block.dtype.kind != "f" or not (np.abs(block - np.rint(block)) > 0).any()
 
@@ -105,24 +106,6 @@ def find_companion(path: Path, *suffixes: str) -> Path | None:
     return next((file for ending in endings if (file := path.with_name(stem(path) + ending)).is_file()), None)
 
 
-def uncompressed(path: Path) -> Path:
-    """A path without its suffix of compression, if it has one."""
-    return path.with_suffix("") if path.suffix.lower() in (".gz", ".bgz", ".bz2", ".xz") else path
-
-
 def stem(path: Path) -> str:
     """A file's name without the suffixes of its format and its compression."""
     return uncompressed(path).stem
-
-
-@contextmanager
-def damage_reported(path: object, form: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn what a library raises on a damaged file into an `InputError`."""
-    try:
-        yield
-    except InputError:
-        raise
-    except errors as error:
-        raise InputError(
-            f"{path} can't be read as {form} ({error}). If it is damaged or cut short, copy or export it again"
-        ) from None

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.files import fingerprint
+from elpgv_dist.arrays import Array
 from elpgv_dist.genotypes.matching import Sum
 from elpgv_dist.genotypes.reading import Read, as_counts, as_dosages, derive
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.views import concatenate, subset
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 
 def with_sums(source: Source, sums: Sequence[Sum]) -> Source:
@@ -35,7 +34,7 @@ def _locate(source: Source, sums: Sequence[Sum], variants: slice, samples: slice
     return partial(_add, read, np.cumsum([0, *map(len, groups[:-1])]), np.array(weights, np.float32), source.ploidy)
 
 
-def _add(read: Read, starts: NDArray[Any], weights: NDArray[Any], ploidy: int) -> NDArray[Any]:
+def _add(read: Read, starts: Array, weights: Array, ploidy: int) -> Array:
     block = read()
     totals = np.minimum(np.add.reduceat(as_dosages(block), starts) * weights[:, None], ploidy)
     return totals if block.dtype.kind == "f" else as_counts(totals)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
-if TYPE_CHECKING:
-    import pandas as pd
+from elpgv_dist.arrays import Array, Texts
 
 
 class Source(Protocol):
     """Genotypes that can be read in any rectangle: a store, a Dataset, a bed file."""
 
     @property
-    def samples(self) -> NDArray[np.object_]:
+    def samples(self) -> Texts:
         """Unique sample IDs, as text."""
 
     @property
@@ -43,5 +41,5 @@ class Source(Protocol):
     def description(self) -> dict[str, Any]:
         """How the files were read, for the summary."""
 
-    def block(self, variants: slice, samples: slice) -> Callable[[], NDArray[Any]]:
+    def block(self, variants: slice, samples: slice) -> Callable[[], Array]:
         """A small picklable call that reads one (variants, samples) block, wherever it runs."""

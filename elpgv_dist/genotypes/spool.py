@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Indices
 from elpgv_dist.genotypes.reading import Read, spans
 
 # The cells that a reader gathers before it appends them, which bounds its memory.
@@ -21,9 +21,9 @@ _TYPES = (np.dtype(np.int8), np.dtype(np.int16), np.dtype(np.int32), np.dtype(np
 class Spool:
     """The index of a spool file. Tile (i, j) holds `rows[i]:rows[i + 1]` and `columns[j]:columns[j + 1]`."""
 
-    rows: NDArray[np.int64]
-    columns: NDArray[np.int64]
-    tiles: NDArray[np.int64]  # (i, j, 3): offset, bytes and number in `_TYPES`
+    rows: Indices
+    columns: Indices
+    tiles: Indices  # (i, j, 3): offset, bytes and number in `_TYPES`
 
     def block(self, path: Path, rows: slice, columns: slice) -> Read:
         """A call that reads a rectangle, in the widest type of the tiles that it touches."""
@@ -36,7 +36,7 @@ class Spool:
         return partial(_read, path, part, (rows.stop - rows.start, columns.stop - columns.start))
 
 
-def _touched(edges: NDArray[np.int64], span: slice) -> slice:
+def _touched(edges: Indices, span: slice) -> slice:
     return slice(int(np.searchsorted(edges, span.start, "right")) - 1, int(np.searchsorted(edges, span.stop)))
 
 
@@ -47,7 +47,7 @@ def _codec() -> Any:
     return Blosc("lz4", 5, Blosc.BITSHUFFLE)
 
 
-def _read(path: Path, part: Spool, shape: tuple[int, int]) -> NDArray[Any]:
+def _read(path: Path, part: Spool, shape: tuple[int, int]) -> Array:
     codec = _codec()
     block = np.empty(shape, _TYPES[part.tiles[:, :, 2].max(initial=0)])
     with path.open("rb") as file:
@@ -68,10 +68,10 @@ class SpoolWriter:
         self._file = file
         self._columns = spans(n_columns, tile_width)
         self._rows = [0]
-        self._tiles: list[NDArray[np.int64]] = []
+        self._tiles: list[Indices] = []
         self._codec = _codec()
 
-    def append(self, batch: NDArray[Any]) -> None:
+    def append(self, batch: Array) -> None:
         """Add rows."""
         tiles = []
         for columns in self._columns:

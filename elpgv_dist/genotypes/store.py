@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from elpgv_dist import limits
-from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.arrays import Array
+from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike, atomic
 from elpgv_dist.genotypes.calls import PLACEHOLDERS, as_calls
 from elpgv_dist.genotypes.reading import Read, as_counts, families_of, spans
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.runtime.files import PathLike, atomic
 
 if TYPE_CHECKING:
     import xarray as xr
     import zarr
 
-    from elpgv_dist.zarr_stores import Absent, CheckedStore
+    from elpgv_dist.runtime.zarr_stores import Absent, CheckedStore
 
 STORE_VERSION = 2
 # Variants and samples of a chunk: 32 MB of diploid calls, and 15,000 files an array at 500,000 x 500,000.
@@ -61,7 +61,7 @@ def write_store(source: Source, out: PathLike, runner: Runner) -> None:
     """
     import zarr
 
-    from elpgv_dist.zarr_stores import seal
+    from elpgv_dist.runtime.zarr_stores import seal
 
     with atomic(Path(out).absolute(), folder=True) as draft:
         group = zarr.open_group(str(draft), mode="a")
@@ -86,7 +86,7 @@ def write_store(source: Source, out: PathLike, runner: Runner) -> None:
 def _create(group: zarr.Group, name: str, dimensions: list[str], shape: tuple[int, ...], dtype: Any) -> zarr.Array:
     from numcodecs import Blosc
 
-    from elpgv_dist.zarr_stores import codecs
+    from elpgv_dist.runtime.zarr_stores import codecs
 
     steps = dict(zip(("variants", "samples"), CHUNKS, strict=True))
     bytewide = np.dtype(dtype).itemsize == 1
@@ -114,7 +114,7 @@ def _write_labels(group: zarr.Group, source: Source) -> None:
         is_block = (variants["block_end"] > 0).to_numpy()
         alleles[is_block, 1] = PLACEHOLDERS[0]
         lengths = np.where(is_block, variants["block_end"] - position + 1, variants["ref"].str.len()).astype(np.int64)
-    labels: dict[str, tuple[list[str], NDArray[Any] | None]] = {
+    labels: dict[str, tuple[list[str], Array | None]] = {
         "sample_id": (["samples"], np.asarray(source.samples, object)),
         "sample_family_id": (["samples"], families),
         "contig_id": (["contigs"], contigs.to_numpy(object)),
@@ -166,7 +166,7 @@ def is_store(path: Path) -> bool:
 
 def checked_store(path: Path) -> CheckedStore:
     """Open a store of genotypes, having checked all that can be checked without reading every call."""
-    from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore
+    from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore
 
     store = CheckedStore(path)
     if "zarr.json" in store:
@@ -226,14 +226,13 @@ def _check_against_mask(store: CheckedStore) -> None:
 
 
 def load_store(path: PathLike) -> xr.Dataset:
-    """Open a store as the lazy Dataset that `sgkit.load_dataset` gives, with every chunk checked as it is read."""
-    import xarray as xr
+    """Open a store as sgkit's lazy Dataset, with every chunk checked as it is read."""
+    import sgkit
 
     store = checked_store(Path(path).absolute())
     with store.damage_explained():
-        dataset = xr.open_zarr(store, concat_characters=False, consolidated=False)
+        dataset = sgkit.load_dataset(store, consolidated=False)
     # Only a Dataset that Zarr read unchecked is traced back to its store.
     dataset.encoding.pop("source", None)
     dataset.encoding["elpgv_store"] = str(store.path)  # so that no command replaces the store that it is reading
-    masks = [name for name in dataset if str(name).endswith("_mask")]
-    return dataset.assign({name: dataset[name].astype(bool) for name in masks})
+    return dataset

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import fingerprint
 from elpgv_dist.genotypes.reading import Read, as_dosages, derive, families_of
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 # The variants and samples that a subset reads at once, however thinly it picks from them.
-_TILE = (4096, 8192)
+TILE = (4096, 8192)
 
 
 def subset(source: Source, *, variants: ArrayLike | None = None, samples: ArrayLike | None = None) -> Source:
@@ -44,17 +44,17 @@ def subset(source: Source, *, variants: ArrayLike | None = None, samples: ArrayL
     )
 
 
-def _locate_subset(source: Source, markers: NDArray[Any], rows: NDArray[Any], variants: slice, samples: slice) -> Read:
+def _locate_subset(source: Source, markers: Array, rows: Array, variants: slice, samples: slice) -> Read:
     markers, rows = markers[variants], rows[samples]
-    down, across = _tiles(markers, _TILE[0]), _tiles(rows, _TILE[1])
+    down, across = _tiles(markers, TILE[0]), _tiles(rows, TILE[1])
     reads = [[source.block(high[0], wide[0]) for wide in across] for high in down]
     return partial(_gather, reads, down, across, (len(markers), len(rows)), source.dosages)
 
 
-Tile = tuple[slice, NDArray[Any], NDArray[Any]]
+Tile = tuple[slice, Array, Array]
 
 
-def _tiles(index: NDArray[Any], size: int) -> list[Tile]:
+def _tiles(index: Array, size: int) -> list[Tile]:
     """For each tile that `index` touches: the span to read, what to pick from it, and where that goes."""
     tiles = []
     for number in np.unique(index // size):
@@ -66,7 +66,7 @@ def _tiles(index: NDArray[Any], size: int) -> list[Tile]:
 
 def _gather(
     reads: list[list[Read]], down: list[Tile], across: list[Tile], shape: tuple[int, int], dosages: bool
-) -> NDArray[Any]:
+) -> Array:
     block = np.empty(shape, np.float32 if dosages else np.int8)
     for line, (_, markers, places) in zip(reads, down, strict=True):
         for read, (_, rows, columns) in zip(line, across, strict=True):
@@ -93,7 +93,7 @@ def concatenate(sources: Sequence[Source], names: Sequence[str]) -> Source:
     )
 
 
-def _in_order(source: Source, name: str, samples: NDArray[Any], first: str) -> Source:
+def _in_order(source: Source, name: str, samples: Array, first: str) -> Source:
     if np.array_equal(source.samples, samples):
         return source
     if odd := sorted(set(source.samples) ^ set(samples)):
@@ -114,11 +114,11 @@ def _locate_parts(parts: Sequence[Source], dosages: bool, variants: slice, sampl
     return partial(_stack, reads or [parts[0].block(slice(0, 0), samples)], dosages)
 
 
-def _stack(reads: Sequence[Read], dosages: bool) -> NDArray[Any]:
+def _stack(reads: Sequence[Read], dosages: bool) -> Array:
     return np.concatenate([as_dosages(read()) if dosages else read() for read in reads])
 
 
-def at_ploidy(source: Source, ploidy: int, marker_ploidy: NDArray[Any] | None = None) -> Source:
+def at_ploidy(source: Source, ploidy: int, marker_ploidy: Array | None = None) -> Source:
     """Scale calls of a lower ploidy up, as PLINK counts a haploid call as 0 or 2."""
     factors = ploidy / (np.full(len(source.variants), source.ploidy) if marker_ploidy is None else marker_ploidy)
     if (factors == 1).all():
@@ -133,9 +133,9 @@ def at_ploidy(source: Source, ploidy: int, marker_ploidy: NDArray[Any] | None = 
     )
 
 
-def _locate_scaled(source: Source, factors: NDArray[Any], variants: slice, samples: slice) -> Read:
+def _locate_scaled(source: Source, factors: Array, variants: slice, samples: slice) -> Read:
     return partial(_scale, source.block(variants, samples), factors[variants, None])
 
 
-def _scale(read: Read, factors: NDArray[Any]) -> NDArray[Any]:
+def _scale(read: Read, factors: Array) -> Array:
     return as_dosages(read()) * factors if factors.dtype.kind == "f" else np.maximum(read() * factors, -1)

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Values
+from elpgv_dist.columns import Adjusted
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.clumped import ClumpedScore, Fold, Score
-from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.ranking import Ranking
 from elpgv_dist.methods.samples import check_count, piece_rows
 from elpgv_dist.methods.score_curves import Piece, accuracy, fit_slopes, marker_effects
-
-if TYPE_CHECKING:
-    from elpgv_dist.engine.packed import Packed
 
 _RANKED_A_KEPT_MARKER = 4
 
@@ -48,7 +45,7 @@ class AlleleScore(ClumpedScore):
     def candidates(self, n_markers: int) -> int:
         return min(self.max_markers * (1 if self.clump_r2 is None else _RANKED_A_KEPT_MARKER), n_markers)
 
-    def allele_weights(self, ranking: Ranking) -> NDArray[np.float64]:
+    def allele_weights(self, ranking: Ranking) -> Values:
         """What one counted allele of each marker adds to a score."""
         return ranking.effects if self.weighted else np.sign(ranking.effects)
 
@@ -62,7 +59,7 @@ class AlleleScore(ClumpedScore):
         details = {"markers": len(chosen.markers), "inner_r": float(mean.max()) if len(mean) else 0.0}
         return Score(chosen.markers, marker_effects(weights, slopes, ensemble=self.ensemble), curves, details)
 
-    def _curve(self, genotypes: Packed, fold: Fold, length: int) -> NDArray[np.float64]:
+    def _curve(self, genotypes: Packed, fold: Fold, length: int) -> Values:
         """The held-out r for N up to `length`. It stays level once the fold has run out of markers."""
         ranking = fold.ranking.take(slice(length))
         if not len(ranking.markers):

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
+from elpgv_dist.arrays import Indices, Values
+from elpgv_dist.clusters.progress import report
+from elpgv_dist.columns import Adjusted, Column, Cost, Shape
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.additive import estimates
-from elpgv_dist.methods.odds import case_shares, log_odds_ratios
-from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
+from elpgv_dist.methods.logistic import case_shares, log_odds_ratios
+from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import Ranking, batch_size, rank_markers, ranking_memory, ranking_seconds
 from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, part_of, seed_for
-from elpgv_dist.qc.ld import clump
+from elpgv_dist.quality.ld import clump
 
-if TYPE_CHECKING:
-    from elpgv_dist.engine.packed import Packed
-
-_CLUMPED_A_CONTIG = 4096
+CLUMPED_A_CONTIG = 4096
 _SCORED_AT_ONCE = 32
 
 
@@ -40,21 +40,21 @@ class _Job(NamedTuple):
 
     whole: Adjusted
     seed: int
-    shares: NDArray[np.float64] | None
+    shares: Values | None
 
 
 @dataclass(frozen=True, eq=False)
 class Score:
     """The chosen markers, best first, and their effects. `accuracy` is (folds, candidates): r in the held-out rows."""
 
-    markers: NDArray[np.int64]
-    effects: NDArray[np.float64]
-    accuracy: NDArray[np.float64]
+    markers: Indices
+    effects: Values
+    accuracy: Values
     details: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClumpedScore(ABC):
+class ClumpedScore(Method):
     """A score of clumped markers, whose size is chosen inside the training rows.
 
     Parameters
@@ -65,7 +65,7 @@ class ClumpedScore(ABC):
         A marker is dropped if its r2 with a better one, within this many base pairs, is higher. None keeps all.
     """
 
-    additive: ClassVar[bool] = True
+    additive = True
     logistic: ClassVar[bool] = False
     name: str
     folds: int = 5
@@ -93,7 +93,7 @@ class ClumpedScore(ABC):
         for method in methods:
             fits, candidates = shape.columns * (method.folds + 1), method.candidates(shape.markers)
             seconds += ranking_seconds(shape, fits) + fits * (0.003 + 2e-9 * candidates * shape.training_samples)
-            clumped, rows = min(candidates, 2 * _CLUMPED_A_CONTIG), min(shape.training_samples, 16384)
+            clumped, rows = min(candidates, 2 * CLUMPED_A_CONTIG), min(shape.training_samples, 16384)
             clumping = clumped * (2 * clumped + 20_000 if shape.dosages else rows // 2)
             memory = max(memory, ranking_memory(shape, shape.markers, method.folds + 1) + clumping)
         driver = shape.columns * (4 * shape.samples + 16 * candidates) + 4 * _SCORED_AT_ONCE * shape.markers
@@ -106,7 +106,7 @@ class ClumpedScore(ABC):
     def scores(self, problem: Problem, columns: Sequence[Column]) -> list[Score]:
         """Fit each column's score. A task takes as many columns as can be ranked in one pass, with their folds."""
         genotypes, workspace = problem.genotypes, problem.workspace
-        jobs = [self._job(problem, column) for column in columns]
+        jobs = [self._job(column) for column in columns]
         most = max(len(job.whole.rows) for job in jobs)
         size = max(batch_size(most, genotypes.n_markers, workspace.memory) // (self.folds + 1), 1)
         tasks = [
@@ -115,16 +115,12 @@ class ClumpedScore(ABC):
         ]
         return [score for batch in workspace.run(f"Choosing markers for {self.name}", tasks) for score in batch]
 
-    def _job(self, problem: Problem, column: Column) -> _Job:
-        shares = case_shares(problem.design, column) if self.logistic and column.trait.binary else None
+    def _job(self, column: Column) -> _Job:
+        shares = case_shares(column) if self.logistic else None
         return _Job(adjusted_of(column), seed_for(column, self.name), shares)
 
     def _fit_batch(
-        self,
-        genotypes: Packed,
-        contigs: NDArray[np.int32],
-        positions: NDArray[np.int64],
-        jobs: Sequence[_Job],
+        self, genotypes: Packed, contigs: NDArray[np.int32], positions: Indices, jobs: Sequence[_Job]
     ) -> list[Score]:
         splits = [self._splits(job.whole, job.seed) for job in jobs]
         responses = [job.whole for job in jobs] + [training for own in splits for training, _ in own]
@@ -154,12 +150,7 @@ class ClumpedScore(ABC):
         return [(part_of(whole, ~held_out), part_of(whole, held_out)) for held_out in masks]
 
     def _clumped(
-        self,
-        genotypes: Packed,
-        contigs: NDArray[np.int32],
-        positions: NDArray[np.int64],
-        ranking: Ranking,
-        rows: NDArray[np.int64],
+        self, genotypes: Packed, contigs: NDArray[np.int32], positions: Indices, ranking: Ranking, rows: Indices
     ) -> Ranking:
         if self.clump_r2 is None:
             return ranking
@@ -169,13 +160,13 @@ class ClumpedScore(ABC):
         return ranking.take(kept[ranking.markers])
 
 
-def _contig_groups(markers: NDArray[np.int64], contigs: NDArray[np.int32]) -> list[NDArray[np.int64]]:
+def _contig_groups(markers: Indices, contigs: NDArray[np.int32]) -> list[Indices]:
     """Each contig's best markers, still best first, in groups of whole contigs that are small enough to clump."""
     markers = markers[np.argsort(contigs[markers], kind="stable")]
     labels = contigs[markers]
-    markers = markers[np.arange(len(markers)) - np.searchsorted(labels, labels) < _CLUMPED_A_CONTIG]
+    markers = markers[np.arange(len(markers)) - np.searchsorted(labels, labels) < CLUMPED_A_CONTIG]
     labels = contigs[markers]
-    return np.split(markers, np.flatnonzero(np.diff(np.searchsorted(labels, labels) // _CLUMPED_A_CONTIG)) + 1)
+    return np.split(markers, np.flatnonzero(np.diff(np.searchsorted(labels, labels) // CLUMPED_A_CONTIG)) + 1)
 
 
 def score_columns(problem: Problem, columns: Sequence[Column], scores: Sequence[Score]) -> list[Estimate]:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Mask, Values
+from elpgv_dist.columns import Adjusted
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.methods.clumped import ClumpedScore, Fold, Score
-from elpgv_dist.methods.protocol import Adjusted
 from elpgv_dist.methods.ranking import Ranking
 from elpgv_dist.methods.samples import check_setting
-
-if TYPE_CHECKING:
-    from elpgv_dist.engine.packed import Packed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,14 +54,14 @@ class ClumpThreshold(ClumpedScore):
         }
         return Score(chosen.markers, chosen.effects * scale, curves, details)
 
-    def _passed(self, ranking: Ranking, samples: int) -> NDArray[np.bool_]:
+    def _passed(self, ranking: Ranking, samples: int) -> Mask:
         """(markers, thresholds). With no effect, the share that a marker explains is Beta(1/2, (n - 2) / 2)."""
         from scipy.special import betaincinv
 
         least = 1 - betaincinv(max(samples - 2, 1) / 2, 0.5, np.array(self.thresholds))
         return ranking.explained[:, None] >= least
 
-    def _held_out_scores(self, genotypes: Packed, fold: Fold) -> NDArray[np.float64]:
+    def _held_out_scores(self, genotypes: Packed, fold: Fold) -> Values:
         """(held-out samples, thresholds), centred."""
         effects = np.zeros((genotypes.n_markers, len(self.thresholds)), np.float32)
         passed = self._passed(fold.ranking, len(fold.training.rows))

@@ -8,19 +8,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Indices, Values
+from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
+from elpgv_dist.methods.logistic import case_shares
+from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
-from elpgv_dist.methods.samples import (
-    DECODED_BYTES,
-    SECONDS_A_DECODED_CALL,
-    adjusted_of,
-    piece_rows,
-    seed_for,
-)
+from elpgv_dist.methods.samples import DECODED_BYTES, SECONDS_A_DECODED_CALL, adjusted_of, piece_rows, seed_for
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -36,16 +32,16 @@ class FittedEstimator:
 
     kind: ClassVar[str] = "estimator"
     estimator: Any
-    markers: NDArray[np.int64]
+    markers: Indices
     offset: float
 
-    def score(self, genotypes: Packed, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    def score(self, genotypes: Packed, rows: Indices) -> Values:
         values = np.empty(len(rows))
         for piece in spans(len(rows), piece_rows(len(self.markers))):
             values[piece] = self._predict(_allele_counts(genotypes, self.markers, rows[piece]))
         return values - self.offset
 
-    def _predict(self, counts: NDArray[np.float32]) -> NDArray[Any]:
+    def _predict(self, counts: Floats) -> Array:
         from sklearn.base import is_classifier
 
         if is_classifier(self.estimator) and hasattr(self.estimator, "predict_proba"):
@@ -54,7 +50,7 @@ class FittedEstimator:
             return self.estimator.decision_function(counts)
         return np.ravel(self.estimator.predict(counts))
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, Array]:
         return {}
 
     @classmethod
@@ -63,10 +59,9 @@ class FittedEstimator:
 
 
 @dataclass(frozen=True)
-class Custom:
+class Custom(Method):
     """Fit a clone of `estimator` to allele counts: at all markers if they fit in a task's memory, else at the best."""
 
-    additive: ClassVar[bool] = False
     name: str
     estimator: Any
 
@@ -90,7 +85,7 @@ class Custom:
 
     @classmethod
     def fit(cls, methods: Sequence[Self], problem: Problem, columns: Sequence[Column]) -> list[list[Estimate]]:
-        targets = [[method._target(problem, column) for column in columns] for method in methods]
+        targets = [[method._target(column) for column in columns] for method in methods]
         markers = _choose_markers(problem, [adjusted_of(column) for column in columns])
         results = []
         for method, own in zip(methods, targets, strict=True):
@@ -118,19 +113,18 @@ class Custom:
                 changes[key] = 1
         return estimator.set_params(**changes)
 
-    def _target(self, problem: Problem, column: Column) -> Adjusted:
+    def _target(self, column: Column) -> Adjusted:
         """Adjusted phenotypes for a regressor. For a classifier, 1 if at least half of a sample's records are cases."""
         from sklearn.base import is_classifier
 
         response = adjusted_of(column)
         if not is_classifier(self.estimator):
             return response
-        if not column.trait.binary:
-            raise InputError(f"{self.name} is a classifier, but {column.trait.name} is not binary; use a regressor")
-        votes = np.bincount(problem.design.sample[column.training], column.response[column.training] - 0.5)
-        cases = votes[response.rows] >= 0
+        if (shares := case_shares(column)) is None:
+            raise InputError(f"{self.name} is a classifier, but {column.trait} is not binary; use a regressor")
+        cases = shares[response.rows] >= 0.5
         if cases.all() or not cases.any():
-            raise InputError(f"{self.name} needs cases and controls of {column.trait.name} in every training set")
+            raise InputError(f"{self.name} needs cases and controls of {column.trait} in every training set")
         return replace(response, values=cases.astype(np.float64))
 
 
@@ -138,7 +132,7 @@ def _markers_within(samples: int, memory: int) -> int:
     return max((memory - min(2 * DECODED_BYTES, memory // 3)) // (_BYTES_A_CALL * samples), _FEWEST_MARKERS)
 
 
-def _choose_markers(problem: Problem, responses: Sequence[Adjusted]) -> list[NDArray[np.int64]]:
+def _choose_markers(problem: Problem, responses: Sequence[Adjusted]) -> list[Indices]:
     count = _markers_within(max(len(response.rows) for response in responses), problem.workspace.memory)
     if count >= problem.genotypes.n_markers:
         return [np.arange(problem.genotypes.n_markers)] * len(responses)
@@ -146,7 +140,7 @@ def _choose_markers(problem: Problem, responses: Sequence[Adjusted]) -> list[NDA
     return [np.sort(ranking.markers) if len(ranking.markers) else np.arange(count) for ranking in rankings]
 
 
-def _allele_counts(genotypes: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> NDArray[np.float32]:
+def _allele_counts(genotypes: Packed, markers: Indices, rows: Indices) -> Floats:
     """(samples, markers), with the training mean for a missing call."""
     counts, means = np.empty((len(rows), len(markers)), np.float32), genotypes.means[markers]
     for piece in spans(len(rows), piece_rows(len(markers))):
@@ -157,12 +151,7 @@ def _allele_counts(genotypes: Packed, markers: NDArray[np.int64], rows: NDArray[
 
 
 def _fit_column(
-    estimator: Any,
-    genotypes: Packed,
-    markers: NDArray[np.int64],
-    target: Adjusted,
-    scored: NDArray[np.int64],
-    keep: bool,
+    estimator: Any, genotypes: Packed, markers: Indices, target: Adjusted, scored: Indices, keep: bool
 ) -> Estimate:
     from sklearn.base import is_classifier
     from sklearn.utils.validation import has_fit_parameter

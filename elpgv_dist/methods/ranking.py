@@ -6,14 +6,15 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
+from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.clusters.progress import report
+from elpgv_dist.columns import Adjusted, Shape
 from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.methods.protocol import Adjusted, Problem, Shape
+from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, standardised, union
 
 if TYPE_CHECKING:
@@ -32,11 +33,11 @@ _ROUNDING = 1e-3
 class Ranking:
     """Markers by falling significance, with the slope on each alone and the share of variance that it explains."""
 
-    markers: NDArray[np.int64]
-    effects: NDArray[np.float64]
-    explained: NDArray[np.float64]
+    markers: Indices
+    effects: Values
+    explained: Values
 
-    def take(self, places: NDArray[Any] | slice) -> Ranking:
+    def take(self, places: Array | slice) -> Ranking:
         return Ranking(self.markers[places], self.effects[places], self.explained[places])
 
 

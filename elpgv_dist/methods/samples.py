@@ -7,28 +7,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.columns import Adjusted, Column
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.protocol import Adjusted, Column
 
 DECODED_BYTES = 2**24
 SECONDS_A_DECODED_CALL = 1.5e-9
 
 
 def adjusted_of(column: Column) -> Adjusted:
-    """The column's adjusted phenotypes, which GBLUP must have supplied."""
-    if column.adjusted is None:
-        raise ValueError("this method regresses Column.adjusted, so GBLUP must be fitted first")
+    """The column's adjusted phenotypes, which every method that does not fit the records itself is given."""
+    assert column.adjusted is not None
     return column.adjusted
 
 
-def part_of(response: Adjusted, chosen: NDArray[Any] | slice) -> Adjusted:
+def part_of(response: Adjusted, chosen: Array | slice) -> Adjusted:
     """Some of a response's samples, chosen by their positions in it."""
     return Adjusted(response.rows[chosen], response.values[chosen], response.precision[chosen])
 
 
-def union(row_sets: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+def union(row_sets: Sequence[Indices]) -> Indices:
     """The sorted rows that are in any of some sorted sets."""
     present = np.zeros(max(int(rows[-1]) + 1 if len(rows) else 0 for rows in row_sets), bool)
     for rows in row_sets:
@@ -36,7 +35,7 @@ def union(row_sets: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
     return np.flatnonzero(present)
 
 
-def standardised(response: Adjusted) -> tuple[NDArray[np.float64], float, float]:
+def standardised(response: Adjusted) -> tuple[Values, float, float]:
     """The values at weighted mean 0 and variance 1, with that mean and standard deviation. A constant gives zeros."""
     mean = float(np.average(response.values, weights=response.precision))
     deviations = response.values - mean

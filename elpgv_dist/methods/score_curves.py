@@ -10,29 +10,27 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Floats, Indices, Values
 from elpgv_dist.engine.jit import kernel
 
 
 class Piece(NamedTuple):
     """Some samples: `z[lines[j]]` holds their genotypes at the j-th best marker."""
 
-    z: NDArray[np.float32]
-    lines: NDArray[np.int64]
-    values: NDArray[np.float64]
-    precision: NDArray[np.float64]
+    z: Floats
+    lines: Indices
+    values: Values
+    precision: Values
 
 
-def fit_slopes(training: Iterable[Piece], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+def fit_slopes(training: Iterable[Piece], weights: Values) -> Values:
     """The slope of the trait on each score."""
     covariance, variance, _ = _moments(training, weights, None)
     return np.divide(covariance, variance, out=np.zeros_like(variance), where=variance > 0)
 
 
-def accuracy(
-    held_out: Iterable[Piece], weights: NDArray[np.float64], slopes: NDArray[np.float64], *, ensemble: bool
-) -> NDArray[np.float64]:
+def accuracy(held_out: Iterable[Piece], weights: Values, slopes: Values, *, ensemble: bool) -> Values:
     """The correlation of the trait with each model's or each ensemble's predictions; 0 where either is constant."""
     covariance, variance, trait_variance = _moments(held_out, weights, slopes if ensemble else None)
     spread = np.sqrt(variance * trait_variance)
@@ -40,7 +38,7 @@ def accuracy(
     return r if ensemble else r * np.sign(slopes)
 
 
-def marker_effects(weights: NDArray[np.float64], slopes: NDArray[np.float64], *, ensemble: bool) -> NDArray[np.float64]:
+def marker_effects(weights: Values, slopes: Values, *, ensemble: bool) -> Values:
     """The last model, or the ensemble of all, as one effect a marker.
 
     >>> marker_effects(np.array([1.0, -1.0]), np.array([4.0, 2.0]), ensemble=True)
@@ -49,9 +47,7 @@ def marker_effects(weights: NDArray[np.float64], slopes: NDArray[np.float64], *,
     return weights * (np.cumsum(slopes[::-1])[::-1] / len(slopes) if ensemble else slopes[-1:])
 
 
-def _moments(
-    pieces: Iterable[Piece], weights: NDArray[np.float64], slopes: NDArray[np.float64] | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
+def _moments(pieces: Iterable[Piece], weights: Values, slopes: Values | None) -> tuple[Values, Values, float]:
     """Each predictor's covariance with the trait and its variance, and the trait's variance."""
     sums, trait = np.zeros((3, len(weights))), np.zeros(3)
     for piece in pieces:
@@ -62,20 +58,20 @@ def _moments(
     return product - mean * trait_mean, _variance(mean, square), float(_variance(trait_mean, trait_square))
 
 
-def _variance(mean: NDArray[np.float64], square: NDArray[np.float64]) -> NDArray[np.float64]:
+def _variance(mean: Values, square: Values) -> Values:
     variance = square - mean**2
     return np.where(variance > 1e-11 * square, variance, 0)
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def _add_sums(
-    z: NDArray[np.float32],
-    lines: NDArray[np.int64],
-    weights: NDArray[np.float64],
-    slopes: NDArray[np.float64] | None,
-    precision: NDArray[np.float64],
-    weighted_values: NDArray[np.float64],
-    sums: NDArray[np.float64],
+    z: Floats,
+    lines: Indices,
+    weights: Values,
+    slopes: Values | None,
+    precision: Values,
+    weighted_values: Values,
+    sums: Values,
 ) -> None:
     """Add the weighted sums of x, x squared and x times the trait. x is a score or, with `slopes`, an ensemble."""
     scores, totals = np.zeros(len(precision)), np.zeros(len(precision))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Mask, Values
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.options import PhenotypeOptions
@@ -33,31 +34,31 @@ def draft_design(records: Joined, n_genotyped: int, options: PhenotypeOptions) -
     )
 
 
-def gaps(draft: Design) -> dict[str, NDArray[np.bool_]]:
+def gaps(draft: Design) -> dict[str, Mask]:
     """For each covariate and term, the records that lack it."""
     numeric = dict(zip(draft.covariate_names, np.isnan(draft.covariates).T, strict=True))
     return numeric | {term.name: term.codes < 0 for term in (*draft.factors, *draft.random)}
 
 
-def canonical_order(draft: Design, kept: NDArray[np.bool_], ties: Sequence[NDArray] = ()) -> NDArray[np.int64]:
+def canonical_order(draft: Design, kept: Mask, ties: Sequence[NDArray] = ()) -> Indices:
     """The kept records, sorted by sample, then by what the design knows of them, then by `ties`."""
     rows = np.flatnonzero(kept)
-    rows = rows[np.argsort(draft.sample[rows], kind="stable")]
-    if np.diff(draft.sample[rows]).all():
+    rows = rows[np.argsort(draft.individual[rows], kind="stable")]
+    if np.diff(draft.individual[rows]).all():
         return rows
     terms = (term.codes for term in (*draft.factors, *draft.random))
-    keys = [draft.sample, *terms, *draft.covariates.T, draft.weight, *ties]
+    keys = [draft.individual, *terms, *draft.covariates.T, draft.weight, *ties]
     return rows[np.lexsort([key[rows] for key in reversed(keys)])]
 
 
-def take_records(draft: Design, rows: NDArray[np.int64]) -> Design:
+def take_records(draft: Design, rows: Indices) -> Design:
     """These records, without the levels and the ungenotyped samples that none of them has."""
-    sample = draft.sample[rows]
+    sample = draft.individual[rows]
     checks = sample >= draft.n_genotyped
     sample[checks] = draft.n_genotyped + np.unique(sample[checks], return_inverse=True)[1]
     return replace(
         draft,
-        sample=sample,
+        individual=sample,
         weight=draft.weight[rows],
         covariates=draft.covariates[rows],
         factors=tuple(_take_levels(term, rows) for term in draft.factors),
@@ -72,12 +73,12 @@ def recode(term: Term, levels: Sequence[str]) -> Term:
     return Term(term.name, codes[term.codes], tuple(levels))
 
 
-def _take_levels(term: Term, rows: NDArray[np.int64]) -> Term:
+def _take_levels(term: Term, rows: Indices) -> Term:
     used, codes = np.unique(term.codes[rows], return_inverse=True)
     return Term(term.name, codes.astype(np.int32), tuple(term.levels[level] for level in used.tolist()))
 
 
-def _weights(records: Joined, name: str | None) -> NDArray[np.float64]:
+def _weights(records: Joined, name: str | None) -> Values:
     if name is None:
         return np.ones(len(records.sample))
     weights = replace(records, missing=(*records.missing, "0")).numbers(name, "--record-weight")

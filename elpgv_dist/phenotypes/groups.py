@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import MISSING_LABELS, examples, numbers
 from elpgv_dist.phenotypes.ids import (
     as_ids,
     best_ids,
     count_matches,
-    named_as_id,
     near_misses,
     positions,
     refuse_near_misses,
     unmatched,
 )
 from elpgv_dist.phenotypes.joined import Joined
-from elpgv_dist.phenotypes.tables import TableLike, plain_name, read_table
+from elpgv_dist.tables.cells import MISSING_LABELS, examples, numbers, plain_name
+from elpgv_dist.tables.headings import names_samples
+from elpgv_dist.tables.reading import TableLike, read_table
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
         best_ids(table, column, family, samples).ids for family, column in _pair_columns(table, samples)
     )
     mentioned = pa.concat_arrays([subject, *others])
-    strangers = unmatched(unmatched(mentioned, samples), pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type))
-    near = near_misses(strangers, samples) or near_misses(strangers, unmatched(samples, mentioned), families=True)
+    unknown = unmatched(unmatched(mentioned, samples), pa.array([*MISSING_LABELS, "0", "-9"], mentioned.type))
+    near = near_misses(unknown, samples) or near_misses(unknown, unmatched(samples, mentioned), families=True)
     refuse_near_misses(f"{name} (--relatives)", near)
     if len(table) and not count_matches(mentioned, samples):
         raise InputError(
@@ -80,7 +80,7 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
         if (least := _RELATED.get(plain_name(column))) is not None:
             related &= numbers(table, column, ["none", "-inf"]) >= least
             logger.info("%d of %d pairs in %s have a %s of %g or more", related.sum(), len(table), name, column, least)
-    nodes = pa.concat_arrays([samples, strangers.filter(pc.invert(pc.ends_with(strangers, "_0")))])
+    nodes = pa.concat_arrays([samples, unknown.filter(pc.invert(pc.ends_with(unknown, "_0")))])
     starts = np.tile(positions(subject, nodes), len(others))
     ends = positions(pa.concat_arrays(others), nodes)
     linked = np.tile(related, len(others)) & (starts >= 0) & (ends >= 0)
@@ -90,13 +90,13 @@ def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:
 def _offspring(table: pd.DataFrame, parents: Sequence[str], samples: pa.Array) -> str:
     """A pedigree's column of IDs, wherever it stands. Row numbers lose a tie with a named column."""
 
-    def evidence(column: str) -> tuple[bool, int, bool]:
+    def rank(column: str) -> tuple[bool, int, bool]:
         matches = count_matches(as_ids(table[column]), samples)
-        return named_as_id(column) and matches > 0, matches, column not in table.attrs["unnamed"]
+        return names_samples(column) and matches > 0, matches, column not in table.attrs["unnamed"]
 
     if not (others := [column for column in table if column not in parents]):
         raise InputError(f"{table.attrs['name']} (--relatives) has parents, but no column of their offspring's IDs")
-    return max(others, key=evidence)
+    return max(others, key=rank)
 
 
 def _pair_columns(table: pd.DataFrame, samples: pa.Array) -> list[tuple[str | None, str]]:

@@ -15,15 +15,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.phenotypes.cells import examples, mostly_numbers
-from elpgv_dist.phenotypes.tables import TEXT, columns_like, find_column, plain_name
+from elpgv_dist.tables.cells import examples, mostly_numbers, plain_name
+from elpgv_dist.tables.headings import names_samples
+from elpgv_dist.tables.reading import TEXT, columns_like, find_column
 
 logger = logging.getLogger(__name__)
 
-_ID_NAME = re.compile(
-    r"i?id|gid|eid|<trait>|name|(sample|taxa|taxon|line|genotype|individual|animal|subject|strain|clone|accession)"
-    r"s?( ?(id|name))?"
-)
 _LOW_OVERLAP = 0.5
 _CHANCE_OVERLAP = 0.1
 
@@ -129,14 +126,9 @@ def _count_each(choices: Sequence[IdColumn], samples: pa.Array) -> list[int]:
     return [pc.count_distinct(found.slice(start, rows)).as_py() for start in range(0, len(found), rows)]
 
 
-def named_as_id(column: str) -> bool:
-    """Whether a column's name is a usual one for sample IDs."""
-    return _ID_NAME.fullmatch(plain_name(column)) is not None
-
-
 def _choose(table: pd.DataFrame, rivals: Sequence[IdColumn]) -> IdColumn:
     """Row numbers, plots and parents can match too. Decide by the columns' names, or not at all."""
-    named = [rival for rival in rivals if named_as_id(rival.columns[-1])]
+    named = [rival for rival in rivals if names_samples(rival.columns[-1])]
     if len(named) == 1 and len(rivals) > 1 and plain_name(named[0].columns[-1]) == "id":
         # A column called "id" may just count the rows, beside another that names each sample once.
         counts_rows = named[0].ids.equals(as_ids(range(1, len(table) + 1)))
@@ -158,14 +150,14 @@ def _check_running_number(table: pd.DataFrame, chosen: IdColumn, columns: Sequen
     if plain_name(name) == "iid" or 2 * len(serial) <= len(table):
         return
     numbers = pc.cast(serial, pa.int64()).to_numpy()
-    if named_as_id(name):
+    if names_samples(name):
         counts = numbers[0] <= 1 and (np.diff(numbers) == 1).all()
     else:
         counts = numbers.min() <= 101 and np.ptp(numbers) < 2 * len(np.unique(numbers))
     for other in columns if counts else ():
         cells = table[other]
-        names = not named_as_id(name) and 2 * cells.nunique() > len(table) and not mostly_numbers(table, other)
-        if (names or named_as_id(other)) and cells.nunique() > 2 and not as_ids(cells).equals(chosen.ids):
+        names = not names_samples(name) and 2 * cells.nunique() > len(table) and not mostly_numbers(table, other)
+        if (names or names_samples(other)) and cells.nunique() > 2 and not as_ids(cells).equals(chosen.ids):
             raise InputError(
                 f"{table.attrs['name']}: the column {quoted(name)} matches the genotyped IDs, but may only number the "
                 f"rows or plots, while {quoted(other)} holds {examples(cells[:4], 3)}. Give --id {quoted(name)} if its "
@@ -179,7 +171,7 @@ def _check_alignment(table: pd.DataFrame, column: IdColumn) -> None:
         last, before = table.iloc[:, -1].str, table.iloc[:, -2].str
         thousands = (before.fullmatch(r"-?\d{1,3}") & last.fullmatch(r"\d{3}\.\d+")).all()
         doubtful = table.attrs["separator"] == "comma" and (last.fullmatch(r"\d*").all() or thousands)
-        if doubtful or named_as_id(table.columns[1]):
+        if doubtful or names_samples(table.columns[1]):
             raise InputError(
                 f"{table.attrs['name']}: the rows have one cell more than the header; name every column, and use "
                 "semicolons as separators if the numbers have commas for decimals or thousands"
@@ -217,16 +209,16 @@ def _resembling(ids: pa.Array, keys: pa.Array, targets: pa.Array, target_keys: p
     return list(zip(ids.filter(near).to_pylist(), targets.take(resembled[near]).to_pylist(), strict=True))
 
 
-def near_misses(strangers: pa.Array, targets: pa.Array, families: bool = False) -> list[tuple[str, str]]:
+def near_misses(unknown: pa.Array, targets: pa.Array, families: bool = False) -> list[tuple[str, str]]:
     """Pairs of an ID that matched nothing and a target that it resembles; with `families`, FID_IID resembles IID."""
-    if not len(strangers) or not len(targets):
+    if not len(unknown) or not len(targets):
         return []
-    keys, target_keys = _loose(strangers), _loose(targets)
-    near = _resembling(strangers, keys, targets, target_keys)
-    prefixed = families and any(pc.any(pc.match_substring(ids, "_")).as_py() for ids in (strangers, targets))
+    keys, target_keys = _loose(unknown), _loose(targets)
+    near = _resembling(unknown, keys, targets, target_keys)
+    prefixed = families and any(pc.any(pc.match_substring(ids, "_")).as_py() for ids in (unknown, targets))
     for family in ("^[^_]*_", "^.*_") if prefixed else ():
-        near += _resembling(strangers, _loose(pc.replace_substring_regex(strangers, family, "")), targets, target_keys)
-        near += _resembling(strangers, keys, targets, _loose(pc.replace_substring_regex(targets, family, "")))
+        near += _resembling(unknown, _loose(pc.replace_substring_regex(unknown, family, "")), targets, target_keys)
+        near += _resembling(unknown, keys, targets, _loose(pc.replace_substring_regex(targets, family, "")))
     return sorted(dict(near).items())
 
 
@@ -248,8 +240,8 @@ def refuse_near_misses(source: str, near: Sequence[tuple[str, str]], kind: str =
 def _likeliest(choices: Sequence[IdColumn], samples: pa.Array) -> IdColumn:
     """The column to show when none matches."""
     near = _count_each([IdColumn(choice.columns, _loose(choice.ids[:1000])) for choice in choices], _loose(samples))
-    evidence = [(count, named_as_id(choice.columns[-1])) for count, choice in zip(near, choices, strict=True)]
-    return choices[evidence.index(max(evidence))]
+    ranks = [(count, names_samples(choice.columns[-1])) for count, choice in zip(near, choices, strict=True)]
+    return choices[ranks.index(max(ranks))]
 
 
 def _explain(table: pd.DataFrame, column: IdColumn, samples: pa.Array) -> str:

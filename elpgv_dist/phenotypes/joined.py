@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Mask, Values
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import NotNumeric, check_spellings, examples, labels, likeness, numbers, spelling
 from elpgv_dist.phenotypes.ids import IdColumn, positions
 from elpgv_dist.phenotypes.records import Term
-from elpgv_dist.phenotypes.tables import columns_like, find_column
+from elpgv_dist.tables.cells import NotNumeric, check_spellings, examples, labels, likeness, numbers, spelling
+from elpgv_dist.tables.reading import columns_like, find_column
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Joined:
     missing: Sequence[str]
     extra: pd.DataFrame | None = None
 
-    def take(self, kept: NDArray[np.bool_]) -> Joined:
+    def take(self, kept: Mask) -> Joined:
         """Only these records."""
         if kept.all():
             return self
@@ -86,7 +87,7 @@ class Joined:
                 self.locate(part, option)
         return list(dict.fromkeys(names))
 
-    def numbers(self, term: str, option: str) -> NDArray[np.float64]:
+    def numbers(self, term: str, option: str) -> Values:
         """A numeric column, or for ``a:b`` the product of two."""
         try:
             return np.prod([numbers(*self.locate(part, option), self.missing) for part in self.parts(term)], axis=0)
@@ -101,7 +102,7 @@ class Joined:
             first = _cross(first, other)
         return replace(first, name=term)
 
-    def meets(self, conditions: Sequence[str], option: str) -> NDArray[np.bool_]:
+    def meets(self, conditions: Sequence[str], option: str) -> Mask:
         """The records that have, in each column of the ``COLUMN=VALUE`` conditions, one of its values."""
         wanted: dict[str, list[str]] = {}
         for condition in conditions:
@@ -139,7 +140,7 @@ class Joined:
         if table is self.table and column == self.id_columns[-1]:
             return self.id_term()
         unknown_sex = ("0",) if column == "SEX" and table.attrs["name"].endswith((".fam", ".psam")) else ()
-        return labels(table, column, (*self.missing, *unknown_sex))
+        return Term(column, *labels(table, column, (*self.missing, *unknown_sex)))
 
 
 def _cross(first: Term, second: Term) -> Term:

@@ -6,18 +6,18 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Mask
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.files import PathLike
-from elpgv_dist.phenotypes.cells import examples
-from elpgv_dist.phenotypes.files import read_text
 from elpgv_dist.phenotypes.ids import as_ids, near_misses, positions, refuse_near_misses, unmatched
+from elpgv_dist.runtime.files import PathLike
+from elpgv_dist.tables.cells import examples
+from elpgv_dist.tables.text import read_text
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ IdList = Listed | None
 _WORD = re.compile(r'"([^"]*)"|([^\s,;"]+)')
 
 
-def select_samples(sample_ids: Iterable[str], keep: IdList = None, remove: IdList = None) -> NDArray[np.int64]:
+def select_samples(sample_ids: Collection[str], keep: IdList = None, remove: IdList = None) -> Indices:
     """The sorted rows of the samples that are in `keep`, if it is given, and not in `remove`.
 
     Each list is a sequence of IDs, or a file with an ID, or a FID and an IID, at the start of each line.
@@ -34,7 +34,7 @@ def select_samples(sample_ids: Iterable[str], keep: IdList = None, remove: IdLis
     return _select(sample_ids, {"--keep": keep, "--remove": remove}, _listed_samples, "sample")
 
 
-def select_markers(variant_ids: Iterable[str], extract: IdList = None, exclude: IdList = None) -> NDArray[np.int64]:
+def select_markers(variant_ids: Collection[str], extract: IdList = None, exclude: IdList = None) -> Indices:
     """The sorted rows of the markers that are in `extract`, if it is given, and not in `exclude`.
 
     Each list is a sequence of names, or a file of names separated by white space.
@@ -42,13 +42,13 @@ def select_markers(variant_ids: Iterable[str], extract: IdList = None, exclude: 
     return _select(variant_ids, {"--extract": extract, "--exclude": exclude}, _listed_markers, "marker")
 
 
-def listed_records(source: Listed, option: str, ids: pa.Array, samples: pa.Array) -> NDArray[np.bool_]:
+def listed_records(source: Listed, option: str, ids: pa.Array, samples: pa.Array) -> Mask:
     """Which records a list of samples names. `samples` are the genotyped ones, whose spelling was checked already."""
     if isinstance(source, str | os.PathLike) and not Path(source).is_file():
         raise InputError(f"{option} {source} is needed twice, for the genotypes and the records; give a plain file")
-    names, strangers = _listed_samples(source, option, pa.concat_arrays([ids, samples]))
+    names, unknown = _listed_samples(source, option, pa.concat_arrays([ids, samples]))
     left = unmatched(unmatched(ids, samples), names)
-    refuse_near_misses(_title(source, option), near_misses(strangers, left, families=True))
+    refuse_near_misses(_title(source, option), near_misses(unknown, left, families=True))
     return positions(ids, names) >= 0
 
 
@@ -78,7 +78,7 @@ def _listed_samples(source: Listed, option: str, known: pa.Array) -> tuple[pa.Ar
     lines = [line for line in dict.fromkeys(map(str.strip, text.split("\n"))) if line and not line.startswith("# ")]
     iid_first = bool(lines) and _words(lines[0].lstrip("#").upper())[:1] == ["IID"]
     ids = set(known.to_pylist())
-    found, strangers, misplaced, paired = [], [], [], False
+    found, unknown, misplaced, paired = [], [], [], False
     for line in lines:
         words = [word.strip() for word in _words(line)]
         forms = [line, *words[:1]] if iid_first or len(words) < 2 else [line, "_".join(words[:2]), words[1]]
@@ -88,14 +88,14 @@ def _listed_samples(source: Listed, option: str, known: pa.Array) -> tuple[pa.Ar
             found += [line] if line in ids else matches
             paired |= len(forms) == 3 and line not in ids
         else:
-            strangers += forms
+            unknown += forms
             misplaced.append((line, words))
     if not paired and not iid_first:  # Nothing shows that a line's first word is a FID, so it may be the ID.
         for line, words in misplaced:
             if ids.intersection(words[:1] if found else words):
                 raise _misplaced(source, option, line)
-            strangers += words[:1]
-    return as_ids(found), as_ids(strangers)
+            unknown += words[:1]
+    return as_ids(found), as_ids(unknown)
 
 
 def _misplaced(source: Listed, option: str, line: str) -> InputError:
@@ -116,24 +116,26 @@ def _listed_markers(source: Listed, option: str, known: pa.Array) -> tuple[pa.Ar
 
 
 def _select(
-    ids: Iterable[str],
+    ids: Collection[str],
     lists: dict[str, IdList],
     read: Callable[[Listed, str, pa.Array], tuple[pa.Array, pa.Array]],
     kind: str,
-) -> NDArray[np.int64]:
+) -> Indices:
     """Apply two lists, by their options' names: first the one to keep, then the one to leave out."""
+    if all(source is None for source in lists.values()):
+        return np.arange(len(ids))
     known = as_ids(ids)
     kept = np.ones(len(known), dtype=bool)
     for (option, source), wanted in zip(lists.items(), (True, False), strict=True):
         if source is None:
             continue
         title = _title(source, option)
-        names, strangers = read(source, option, known)
+        names, unknown = read(source, option, known)
         listed = positions(known, names) >= 0
-        refuse_near_misses(title, near_misses(strangers, known.filter(~listed), families=kind == "sample"), kind)
+        refuse_near_misses(title, near_misses(unknown, known.filter(~listed), families=kind == "sample"), kind)
         if not listed.any():
             message = f"{title} names no {kind} of the genotypes."
-            has = examples(dict.fromkeys(strangers[:18].to_pylist())) or "none"
+            has = examples(dict.fromkeys(unknown[:18].to_pylist())) or "none"
             sides = f"It has {has}; the genotypes have {examples(known[:6].to_pylist())}"
             if wanted:
                 raise InputError(f"{message} {sides}")

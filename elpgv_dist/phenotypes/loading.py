@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Mask
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.phenotypes.cells import examples, is_number, mostly_numbers
 from elpgv_dist.phenotypes.design import canonical_order, draft_design, gaps, recode, take_records
 from elpgv_dist.phenotypes.groups import connected_groups
 from elpgv_dist.phenotypes.ids import (
@@ -30,8 +30,10 @@ from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.lists import IdList, listed_records
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Design, Trait
-from elpgv_dist.phenotypes.tables import SUMMARY_LABEL, TableLike, columns_like, read_table
 from elpgv_dist.phenotypes.traits import check_varies, only_trait, read_trait
+from elpgv_dist.tables.cells import examples, is_number, mostly_numbers
+from elpgv_dist.tables.headings import SUMMARY_LABEL
+from elpgv_dist.tables.reading import TableLike, columns_like, read_table
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +55,7 @@ class Phenotypes:
     design: Design
     traits: tuple[Trait, ...]
     groups: NDArray[np.int32] | None
-    test_records: NDArray[np.bool_] | None
+    test_records: Mask | None
     report: dict[str, Any]
     encoding: dict[str, Any]
     used: tuple[str, ...] = ()
@@ -113,7 +115,7 @@ def load_phenotypes(
     dropped["uninformative"] = int(idle.sum())
     report |= {
         "records": int((~idle).sum()),
-        "records_not_genotyped": int((~idle & (design.sample >= design.n_genotyped)).sum()),
+        "records_not_genotyped": int((~idle & ~design.genotyped).sum()),
         "model": {
             "covariates": list(options.covariates),
             "factors": list(options.factors),
@@ -276,14 +278,14 @@ def _select(
     return records.take(kept), dropped
 
 
-def _complete(draft: Design, file: str) -> tuple[NDArray[np.bool_], dict[str, int]]:
+def _complete(draft: Design, file: str) -> tuple[Mask, dict[str, int]]:
     """The records that have every covariate and level, and how many lack each."""
-    kept, lacking = np.ones(len(draft.sample), dtype=bool), {}
+    kept, lacking = np.ones(len(draft.individual), dtype=bool), {}
     for name, absent in gaps(draft).items():
         if absent.any():
             lacking[name] = int(absent.sum())
             kept &= ~absent
-    if not (kept & (draft.sample < draft.n_genotyped)).any():
+    if not (kept & draft.genotyped).any():
         raise InputError(
             f"{file}: no record of a genotyped sample has a usable value for every --covariate, --factor and --random "
             f"effect. Of {len(kept):,} records, these lack one: {_counts(lacking)}"
@@ -291,33 +293,33 @@ def _complete(draft: Design, file: str) -> tuple[NDArray[np.bool_], dict[str, in
     return kept, lacking
 
 
-def _check_test_records(design: Design, traits: Sequence[Trait], tested: NDArray[np.bool_]) -> None:
+def _check_test_records(design: Design, traits: Sequence[Trait], tested: Mask) -> None:
     for trait in traits:
-        usable = tested[~np.isnan(trait.values) & (design.sample < design.n_genotyped)]
+        usable = tested[~np.isnan(trait.values) & design.genotyped]
         if usable.all() or not usable.any():
             raise InputError(
                 f"--test-on leaves no record of {trait.name!r} to {'train' if usable.all() else 'test'} on"
             )
 
 
-def _in_use(design: Design, trait: Trait, tested: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+def _in_use(design: Design, trait: Trait, tested: Mask | None) -> Mask:
     """The records that inform a trait's model, or are tested on."""
     known = ~np.isnan(trait.values)
     if tested is None:
         return design.informative(known)
-    return design.informative(known & ~tested) | (known & tested & (design.sample < design.n_genotyped))
+    return design.informative(known & ~tested) | (known & tested & design.genotyped)
 
 
-def _describe(trait: Trait, design: Design, used: NDArray[np.bool_]) -> dict[str, Any]:
+def _describe(trait: Trait, design: Design, used: Mask) -> dict[str, Any]:
     known = ~np.isnan(trait.values)
     summary: dict[str, Any] = {
-        "type": "binary" if trait.binary else "continuous",
+        "type": trait.family,
         "records": int(used.sum()),
         "uninformative": int((known & ~used).sum()),
         "missing": int((~known).sum()),
         "genotyped_samples": len(design.genotyped_rows(used)),
     }
-    if trait.binary:
+    if trait.case is not None:
         cases, controls = (int((trait.values[used] == value).sum()) for value in (1, 0))
         summary |= {"case": trait.case, "control": trait.control, "cases": cases, "controls": controls}
     return summary

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike
+from elpgv_dist.runtime.files import PathLike
 
 Conditions = str | Sequence[str] | Mapping[str, Any] | None
 

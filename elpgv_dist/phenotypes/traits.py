@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes.cells import NotNumeric, examples, is_number, labels, likeness, mostly_numbers, numbers
 from elpgv_dist.phenotypes.options import PhenotypeOptions
-from elpgv_dist.phenotypes.records import Trait
-from elpgv_dist.phenotypes.tables import find_column
+from elpgv_dist.phenotypes.records import Term, Trait
+from elpgv_dist.tables.cells import NotNumeric, examples, is_number, labels, likeness, mostly_numbers, numbers
+from elpgv_dist.tables.reading import find_column
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def read_trait(table: pd.DataFrame, name: str, options: PhenotypeOptions) -> Tra
     if coding in ((0, 1), (1, 2), (0, 1, 2)):
         control, case = coding[-2:]
         binary = np.select([values == case, values == control], [1.0, 0.0], np.nan)
-        return Trait(name, binary, True, f"{case:g}", f"{control:g}")
+        return Trait(name, binary, "binary", f"{case:g}", f"{control:g}")
     return _classes(table, column, name, options) if options.trait_type == "binary" else Trait(name, values)
 
 
@@ -78,7 +78,7 @@ def check_varies(trait: Trait, genotyped: np.ndarray, file: str) -> None:
     if not len(values):
         raise InputError(f"{file}: the trait {trait.name!r} has no value for any genotyped sample; check --trait")
     if values.min() == values.max():
-        value = (trait.case if values[0] else trait.control) if trait.binary else f"{values[0]:g}"
+        value = (trait.case if values[0] else trait.control) if trait.case is not None else f"{values[0]:g}"
         raise InputError(
             f"{file}: the trait {trait.name!r} is constant: all {len(values):,} records of genotyped samples are "
             f"{value}, so there is nothing to predict; check --trait and --where"
@@ -87,7 +87,7 @@ def check_varies(trait: Trait, genotyped: np.ndarray, file: str) -> None:
 
 def _classes(table: pd.DataFrame, column: str, name: str, options: PhenotypeOptions) -> Trait:
     """A binary trait whose classes the user names. With both named, any other value is missing."""
-    term = labels(table, column, options.missing)
+    term = Term(column, *labels(table, column, options.missing))
     subject = f"{table.attrs['name']}: the trait {name!r} holds {examples(term.levels, 10)}"
     alike = [likeness(level) for level in term.levels]
     chosen = {}
@@ -107,4 +107,4 @@ def _classes(table: pd.DataFrame, column: str, name: str, options: PhenotypeOpti
     if case == control:
         raise InputError(f"--case and --control are both {options.case!r}")
     values = np.select([term.codes == case, term.codes == control], [1.0, 0.0], np.nan)
-    return Trait(name, values, True, term.levels[case], term.levels[control])
+    return Trait(name, values, "binary", term.levels[case], term.levels[control])

@@ -6,11 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Values
 from elpgv_dist.report.svg import BLUE, INK, LETTER_WIDTH, MUTED, ORANGE, RULE, Canvas, Scale
-
-Values = NDArray[np.float64]
 
 WIDTH, WIDE = 420, 880
 MOST_POINTS = 1500
@@ -65,12 +63,7 @@ def scatter(points: Values, means: Values, labels: tuple[str, str], *, diagonal:
 
 
 def spikes(
-    places: Values,
-    values: Values,
-    bands: NDArray[np.int64],
-    names: Mapping[float, str],
-    labels: tuple[str, str],
-    width: int,
+    places: Values, values: Values, bands: Indices, names: Mapping[float, str], labels: tuple[str, str], width: int
 ) -> Canvas:
     """Values along a line, as the highest and lowest in each column of pixels.
 

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+
+from elpgv_dist.arrays import Indices, Values
 
 
 @dataclass(frozen=True, eq=False)
 class Genome:
     """Each marker's place from 0 to 1 and its chromosome's number; the `names` of places; and the axis's `label`."""
 
-    places: NDArray[np.float64]
-    chromosomes: NDArray[np.int64]
+    places: Values
+    chromosomes: Indices
     names: dict[float, str]
     label: str
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from elpgv_dist.report import charts, plots, tables, verdict
-from elpgv_dist.report.genome import lay_out
-from elpgv_dist.report.run import Run
+from elpgv_dist.report.views import RunView
+from elpgv_dist.results.analyses import Analysis
 
 # Further traits have a row in the overview, which bounds the page's size and the time to write it.
 MOST_TRAITS = 8
@@ -23,13 +23,13 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters["commas"] = "{:,}".format
 
 
-def render(run: Run) -> str:
+def render(analysis: Analysis) -> str:
     """The HTML of a run's report."""
+    run = RunView(analysis)
     return _TEMPLATES.get_template("page.html").render(
         run=run,
-        summary=run.summary,
+        record=run.record,
         shown=run.traits[:MOST_TRAITS],
-        genome=run.model and lay_out(run.model.variants),
         charts=charts,
         plots=plots,
         tables=tables,

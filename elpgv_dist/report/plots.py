@@ -5,19 +5,19 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from elpgv_dist.arrays import Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.report import charts
-from elpgv_dist.report.charts import Row, Values
-from elpgv_dist.report.genome import Genome
-from elpgv_dist.report.run import Run, TraitRun
+from elpgv_dist.report.charts import Row
 from elpgv_dist.report.svg import Plot
+from elpgv_dist.report.views import RunView, TraitView
 
 _NO_PARTS = np.empty(0)
 _GROUPS, _SMALLEST_GROUP = 10, 20
 _CORRELATION = "Correlation with phenotypes (r)"
 
 
-def accuracy(trait: TraitRun) -> Plot:
+def accuracy(trait: TraitView) -> Plot:
     """Each method's held-out correlation, with that of each split."""
     _check_held_out(trait)
     splits = {} if trait.run.is_fit else _by_method(trait.held_out("metrics"), "r")
@@ -29,7 +29,7 @@ def accuracy(trait: TraitRun) -> Plot:
     return charts.dot_rows(rows, _CORRELATION).plot(f"{trait.name}: accuracy by method")
 
 
-def accuracy_over_traits(run: Run) -> Plot:
+def accuracy_over_traits(run: RunView) -> Plot:
     """Each method's held-out correlation averaged over the traits, with that of each trait."""
     table = {name: np.array([trait.scores[name].r for trait in run.traits]) for name in run.traits[0].scores}
     rows = [Row(method, values.mean(), values, method == run.lead) for method, values in table.items()]
@@ -37,30 +37,25 @@ def accuracy_over_traits(run: Run) -> Plot:
     return charts.dot_rows(rows, _CORRELATION).plot("Accuracy by method, over the traits")
 
 
-def weights(trait: TraitRun) -> Plot:
+def weights(trait: TraitView) -> Plot:
     """Each method's weight in the ensemble, with that of each split."""
     splits = {} if trait.run.is_fit else _by_method(trait.run.rows("weights", trait.name), "weight")
-    rows = [Row(name, 100 * mean, 100 * splits.get(name, _NO_PARTS)) for name, mean in trait.facts["weights"].items()]
+    rows = [Row(name, 100 * mean, 100 * splits.get(name, _NO_PARTS)) for name, mean in trait.result.weights.items()]
     rows.sort(key=lambda row: -row.value)
     return charts.bar_rows(rows, "Weight in the ensemble (%)").plot(f"{trait.name}: weights")
 
 
-def predictions(trait: TraitRun) -> Plot:
-    """Observed against predicted, out of fold. A binary trait shows only groups, so that nobody can be picked out."""
+def predictions(trait: TraitView) -> Plot:
+    """Observed against predicted, out of fold."""
     _check_held_out(trait)
-    columns = ["probability", "case"] if trait.binary else ["prediction", "phenotype_adjusted"]
-    points = trait.held_out()[columns].to_numpy(np.float64)
+    points = trait.held_out()[[trait.outcome, trait.observed]].to_numpy(np.float64)
     means = _group_means(points, min(_GROUPS, trait.tested // _SMALLEST_GROUP))
-    if trait.binary:
-        same_scale = not trait.run.summary["options"].get("prevalence")
-        canvas = charts.scatter(points[:0], means, ("Predicted probability", "Share of cases"), diagonal=same_scale)
-    else:
-        canvas = charts.scatter(points, means, ("Predicted", "Observed, adjusted"), diagonal=True)
-    return canvas.plot(f"{trait.name}: observed against predicted")
+    return trait.scatter(points, means).plot(f"{trait.name}: observed against predicted")
 
 
-def effects(trait: TraitRun, genome: Genome, width: int = charts.WIDE) -> Plot:
+def effects(trait: TraitView, width: int = charts.WIDE) -> Plot:
     """Each marker's effect on the breeding value, along the genome."""
+    genome = trait.run.genome
     if trait.effects is None:
         raise InputError("no method of this fit is additive, so it has no marker effects; add gblup to the methods")
     labels = (genome.label, "Effect of the counted allele")
@@ -68,7 +63,7 @@ def effects(trait: TraitRun, genome: Genome, width: int = charts.WIDE) -> Plot:
     return canvas.plot(f"{trait.name}: marker effects")
 
 
-def _check_held_out(trait: TraitRun) -> None:
+def _check_held_out(trait: TraitView) -> None:
     if not trait.scores:
         raise InputError("this fit held no samples out, so it has no accuracy to plot; use cross_validate")
 

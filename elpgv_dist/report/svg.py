@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import PathLike, atomic
+from elpgv_dist.runtime.files import PathLike, atomic
 
 # Blue and orange differ in lightness too, so they stay apart in grey print and for colour-blind readers.
 INK, MUTED, RULE, BLUE, ORANGE = "#1c2530", "#5b6673", "#e1e5ea", "#155a92", "#e08a1e"

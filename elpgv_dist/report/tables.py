@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.qc.options import flag
+from elpgv_dist.quality.options import flag
 from elpgv_dist.report import verdict
-from elpgv_dist.report.run import COHORTS, Run, TraitRun
+from elpgv_dist.report.views import COHORTS, RunView, TraitView
 from elpgv_dist.results.model import RELIABILITY
 
 _CANDIDATES, _MARKERS = 10, 5
 _ABSENT = "\N{EN DASH}"
-_METRICS = {"slope": "Slope", "rmse": "RMSE", "auc_genetic": "AUC", "auc_full": "AUC with covariates"}
 _REASONS = {
     "sample_call_rate": "Too many missing calls; predicted, but not trained on",
     "marker_call_rate": "Too many missing calls",
@@ -43,22 +42,22 @@ class Table:
     words: int = 1
 
 
-def overview(run: Run) -> Table:
+def overview(run: RunView) -> Table:
     """One row a trait."""
     rows = []
     for trait in run.traits:
         score, standing = trait.scores.get(run.lead), verdict.standing(trait)
         remark = "" if standing == verdict.UNTESTED else f"ensemble: {standing}"
-        figures = [_number(score and score.r), _number(score and score.se), _number(trait.facts["h2"])]
-        size = _number(trait.facts["training_samples"], ",.0f")
+        figures = [_number(score and score.r), _number(score and score.se), _number(trait.result.h2)]
+        size = _number(trait.result.training_samples, ",.0f")
         rows.append([trait.name, "can't be told from chance" if trait.no_signal else remark, *figures, size])
     return _table("", ["Trait", "Verdict", "r", "SE", "Heritability", "Trained on"], rows, 2)
 
 
-def comparisons(trait: TraitRun) -> list[Table]:
+def comparisons(trait: TraitView) -> list[Table]:
     """For each cohort of a cross-validation, the methods' mean metrics and their tests against the ensemble."""
     metrics, tables = trait.run.rows("metrics", trait.name), []
-    columns = [name for name in _METRICS if name in metrics and trait.binary == name.startswith("auc")]
+    columns = list(trait.metrics)
     for cohort, scores in trait.cohorts.items():
         own = metrics if cohort is None else metrics[metrics["split"] == cohort]
         means = own.groupby("method")[columns].mean().to_dict("index")
@@ -68,30 +67,29 @@ def comparisons(trait: TraitRun) -> list[Table]:
             + [_number(means[method][name], "#.4g" if name == "rmse" else ".2f") for name in columns]
             for method, score in sorted(scores.items(), key=lambda item: -item[1].r)
         ]
-        header = ["Method", "r", "SE", "p against the ensemble", *(_METRICS[name] for name in columns)]
+        header = ["Method", "r", "SE", "p against the ensemble", *trait.metrics.values()]
         tables.append(_table(COHORTS.get(cohort or "", "").capitalize(), header, rows))
     return tables
 
 
-def candidates(trait: TraitRun) -> list[Table]:
+def candidates(trait: TraitView) -> list[Table]:
     """The first samples by breeding value, among those that were not trained on and among those that were."""
-    if not trait.facts["report_ids"]:
+    if not trait.result.report_ids:
         return []
     table, tables = trait.run.rows("predictions", trait.name), []
-    key, label = ("gebv", "Breeding value") if trait.facts["gebv_weights"] else ("ensemble", "Genetic value")
-    outcome = "probability" if trait.binary else "prediction"
-    rank = table[key].to_numpy(np.float64) * (1 if trait.facts["lower_is_better"] else -1)
+    key, label = ("gebv", "Breeding value") if trait.result.gebv_weights else ("ensemble", "Genetic value")
+    rank = table[key].to_numpy(np.float64) * (1 if trait.result.lower_is_better else -1)
     trained = table["in_training"].to_numpy(bool)
     for caption, among in (("Not trained on", np.flatnonzero(~trained)), ("Trained on", np.flatnonzero(trained))):
         first = table.iloc[among[_smallest(rank[among], _CANDIDATES)]]
-        columns = [_column(first[key]), [_number(each) for each in first[RELIABILITY]], _column(first[outcome])]
+        columns = [_column(first[key]), [_number(each) for each in first[RELIABILITY]], _column(first[trait.outcome])]
         if rows := [list(row) for row in zip(first["sample"], *columns, strict=True)]:
-            header = ["Sample", label, "Reliability", outcome.capitalize()]
+            header = ["Sample", label, "Reliability", trait.outcome.capitalize()]
             tables.append(_table(f"{caption}: {len(rows)} of {len(among):,}", header, rows))
     return tables
 
 
-def largest_effects(trait: TraitRun) -> Table:
+def largest_effects(trait: TraitView) -> Table:
     """The markers whose effects are furthest from zero."""
     assert trait.run.model is not None and trait.effects is not None
     first = _smallest(-np.abs(trait.effects), _MARKERS)
@@ -103,30 +101,30 @@ def largest_effects(trait: TraitRun) -> Table:
     return _table("The largest effects", ["Marker", "Position", "Counted allele", "Effect"], rows, 3)
 
 
-def convergence(trait: TraitRun) -> Table:
+def convergence(trait: TraitView) -> Table:
     """The methods that iterate until they are stable."""
     rows = [
         [
             method,
-            _stability(trait.stability[method], trait.facts.get("splits", 1)),
+            _stability(trait.stability[method], trait.splits),
             *(_number(details.get(name), ",.0f") for name in ("sweeps", "burn_in")),
             _number(details.get("monte_carlo_error"), ".2g"),
         ]
-        for method, details in trait.facts["diagnostics"].items()
+        for method, details in trait.result.diagnostics.items()
         if method in trait.stability
     ]
     return _table("", ["Method", "Stable", "Sweeps", "Burn-in", "Monte Carlo error"], rows, 2)
 
 
-def dropped(summary: dict[str, Any]) -> Table:
+def dropped(record: dict[str, Any]) -> Table:
     """Every sample, marker and record that was left out, under its first reason."""
     rows = []
     for kind, options in (("samples", "--keep or --remove"), ("markers", "--extract or --exclude")):
-        rows.append((kind, f"Left out by {options}", summary["left_out_by_lists"][kind]))
-        for name, count in summary["qc"][kind]["removed"].items():
-            threshold = summary["qc"]["thresholds"].get(name)
+        rows.append((kind, f"Left out by {options}", record["left_out_by_lists"][kind]))
+        for name, count in record["qc"][kind]["removed"].items():
+            threshold = record["qc"]["thresholds"].get(name)
             rows.append((kind, _REASONS[name] + (f" ({flag(name)} {threshold:g})" if threshold else ""), count))
-    rows += [("records", _REASONS[name], count) for name, count in summary["phenotypes"]["dropped"].items()]
+    rows += [("records", _REASONS[name], count) for name, count in record["phenotypes"]["dropped"].items()]
     cells = [[kind.capitalize(), reason, f"{count:,}"] for kind, reason, count in rows if count]
     return Table("", ["Left out", "Why", "Count"], cells, 2)
 

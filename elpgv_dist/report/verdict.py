@@ -7,17 +7,15 @@ from statistics import median
 
 import numpy as np
 
-from elpgv_dist.evaluation.metrics import auc
-from elpgv_dist.report.run import COHORTS, Run, TraitRun
+from elpgv_dist.report.views import COHORTS, RunView, TraitView
 
 SIGNIFICANT = 0.05
 BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "not tested"
 _MAIN_WEIGHT = 0.1
-_FEW_SAMPLES, _FEW_CASES = 100, 50
-_SOUND_SLOPES = (0.7, 1.4)
+_FEW_SAMPLES = 100
 
 
-def headline(trait: TraitRun) -> str:
+def headline(trait: TraitView) -> str:
     """One sentence."""
     if trait.no_signal:
         return "These predictions can't be told from chance."
@@ -28,13 +26,13 @@ def headline(trait: TraitRun) -> str:
     return f"Predictions correlate {about}{r:z.2f} with the phenotypes of {who}."
 
 
-def answers(trait: TraitRun) -> dict[str, str]:
+def answers(trait: TraitView) -> dict[str, str]:
     """The reader's questions, and their answers."""
     found = {"How accurate is it?": _accuracy(trait) + _heritability(trait), "Which methods count?": _members(trait)}
     return found | ({"Is the ensemble better?": _advantage(trait)} if len(trait.run.methods) > 1 else {})
 
 
-def standing(trait: TraitRun) -> str:
+def standing(trait: TraitView) -> str:
     """How the ensemble compares with its members by the corrected tests. To be better it must beat every one."""
     if len(trait.run.methods) == 1 or not trait.scores or np.isnan(trait.scores[trait.best_method].p):
         return UNTESTED
@@ -43,29 +41,23 @@ def standing(trait: TraitRun) -> str:
     return BETTER if len(_clearly(trait, -1)) == len(trait.run.methods) else UNCLEAR
 
 
-def doubts(trait: TraitRun) -> list[str]:
+def doubts(trait: TraitView) -> list[str]:
     """What to distrust, worst first."""
-    facts, found = trait.facts, []
+    result, found = trait.result, []
     if trait.no_signal:
         found.append("Don't select or rank on these predictions. More samples, or better records, may reveal a signal.")
-    elif facts.get("splits_without_signal"):
-        found.append(
-            f"In {facts['splits_without_signal']} of {facts['splits']} splits no method beat chance in training."
-        )
-    if not trait.scores and facts["h2_se"] is not None and facts["h2"] < 2 * facts["h2_se"]:
+    elif result.splits_without_signal:
+        found.append(f"In {result.splits_without_signal} of {result.splits} splits no method beat chance in training.")
+    if not trait.scores and result.h2_se is not None and (result.h2 or 0) < 2 * result.h2_se:
         found.append("The heritability is within two standard errors of zero, so there may be nothing to predict.")
     if unstable := [name for name, share in trait.stability.items() if share < 1]:
         found.append(f"{listed(unstable)} ended before the estimates were stable; see Convergence.")
-    if facts["training_samples"] < _FEW_SAMPLES:
-        found.append(f"Only {facts['training_samples']:.0f} samples were trained on, so every figure is rough.")
-    if trait.binary and min(facts["cases"], facts["controls"]) < _FEW_CASES:
-        found.append(f"With {facts['cases']:,} cases and {facts['controls']:,} controls, every figure is rough.")
-    if facts.get("calibrated_out_of_fold") is False:
-        found.append("The probabilities rest on the liability model alone: they were not checked on held-out samples.")
-    return found + _doubts_of_accuracy(trait)
+    if result.training_samples < _FEW_SAMPLES:
+        found.append(f"Only {result.training_samples:.0f} samples were trained on, so every figure is rough.")
+    return found + trait.family_doubts() + _doubts_of_accuracy(trait)
 
 
-def overall(run: Run) -> tuple[str, list[str]]:
+def overall(run: RunView) -> tuple[str, list[str]]:
     """A headline and remarks for a run of several traits."""
     count, measured = len(run.traits), [trait.scores[run.lead].r for trait in run.traits if trait.scores]
     if not measured:
@@ -102,7 +94,7 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.{3 if round(p, 3) == SIGNIFICANT else 2}g}"
 
 
-def _accuracy(trait: TraitRun) -> str:
+def _accuracy(trait: TraitView) -> str:
     run = trait.run
     if not trait.scores:
         return "This fit held no samples out. Run elpgv cv with the same options to find out."
@@ -110,49 +102,33 @@ def _accuracy(trait: TraitRun) -> str:
     error = "" if np.isnan(score.se) else f" (standard error {score.se:.2f})"
     if run.is_fit:
         where = f"the inner folds of {trait.tested:,} training samples"
-    elif trait.cohort or trait.facts["splits"] == 1:
+    elif trait.cohort or trait.result.splits == 1:
         where = f"one test of {trait.tested:,} {COHORTS.get(trait.cohort or '', 'samples')}"
     else:
-        where = (
-            f"{trait.facts['splits']:,} splits, each trained on about {trait.facts['training_samples']:,.0f} samples"
-        )
+        where = f"{trait.result.splits:,} splits, each trained on about {trait.result.training_samples:,.0f} samples"
     text = f"{who} reaches r = {score.r:z.2f}{error} in {where}."
     for cohort, scores in list(trait.cohorts.items())[1:]:
         text += f" For {COHORTS[cohort or '']}, which are usually easier, it is {scores[run.lead].r:z.2f}."
-    return text + (_discrimination(trait) if trait.binary else "")
+    return text + trait.discrimination()
 
 
-def _discrimination(trait: TraitRun) -> str:
-    if trait.run.is_fit:
-        area = auc(trait.held_out()["ensemble"], trait.held_out()["case"])
-    else:
-        area = _mean_metric(trait, "auc_genetic")
-    text = f" By genotype alone, a case outranks a control {area:.0%} of the time (the AUC; chance is 50%)."
-    return "" if np.isnan(area) else text
-
-
-def _heritability(trait: TraitRun) -> str:
-    facts = trait.facts
-    if facts["h2"] is None:
+def _heritability(trait: TraitView) -> str:
+    result = trait.result
+    if result.h2 is None:
         return ""
-    error = "" if facts["h2_se"] is None else f" (standard error {facts['h2_se']:.2f})"
-    text = f" The markers' heritability is {facts['h2']:.2f}{error}"
-    if not trait.binary:
-        noise = " Phenotypes include noise, so even true genetic values would not reach r = 1."
-        return f"{text}.{noise if trait.scores and not trait.no_signal else ''}"
-    liability = facts.get("h2_liability")
-    return f"{text} on the 0/1 scale" + ("." if liability is None else f", and {liability:.2f} on the liability scale.")
+    error = "" if result.h2_se is None else f" (standard error {result.h2_se:.2f})"
+    return f" The markers' heritability is {result.h2:.2f}{error}{trait.heritability_remark()}"
 
 
-def _members(trait: TraitRun) -> str:
-    weights, rule = trait.facts["weights"], trait.run.summary["ensemble_rule"]
+def _members(trait: TraitView) -> str:
+    weights, rule = trait.result.weights, trait.run.record["ensemble_rule"]
     if len(weights) == 1:
         return f"Only {trait.run.lead} was asked for, so there is no ensemble."
     if rule == "mean":
         return f"{listed(weights)} count equally, as the mean rule asks."
-    if not trait.facts["signal"]:
+    if not trait.result.signal:
         return "No method beat chance, so they were given equal weights."
-    ranked = sorted(weights, key=weights.get, reverse=True)
+    ranked = sorted(weights, key=weights.__getitem__, reverse=True)
     main = [name for name in ranked if weights[name] >= _MAIN_WEIGHT] or ranked
     mostly = "mostly " if sum(weights[name] for name in main) < 0.99 else ""
     text = f"The weight goes {mostly}to {listed(f'{name} ({weights[name]:.0%})' for name in main)}."
@@ -163,7 +139,7 @@ def _members(trait: TraitRun) -> str:
     return f"{text} Methods that predict alike can trade weight, so a small weight doesn't mean a poor method."
 
 
-def _advantage(trait: TraitRun) -> str:
+def _advantage(trait: TraitView) -> str:
     if not trait.scores:
         return "A fit can't tell: run elpgv cv to test it on held-out samples."
     best, verdict = trait.best_method, standing(trait)
@@ -185,7 +161,7 @@ def _advantage(trait: TraitRun) -> str:
     return f"Not clearly. {figures}{rest}"
 
 
-def _clearly(trait: TraitRun, sign: int) -> list[str]:
+def _clearly(trait: TraitView, sign: int) -> list[str]:
     """The methods that are significantly above (+1) or below (-1) the ensemble."""
     scores, ensemble = trait.scores, trait.scores["ensemble"].r
     return [
@@ -193,23 +169,16 @@ def _clearly(trait: TraitRun, sign: int) -> list[str]:
     ]
 
 
-def _doubts_of_accuracy(trait: TraitRun) -> list[str]:
+def _doubts_of_accuracy(trait: TraitView) -> list[str]:
     if not trait.scores or trait.no_signal:
         return []
-    options, found = trait.run.summary["options"], []
+    options, found = trait.run.record["options"], []
     if trait.run.is_fit:
         found.append("The ensemble's accuracy is slightly optimistic: its weights were fitted to the same samples.")
-    elif not trait.binary:
-        slope = _mean_metric(trait, "slope")
-        if slope < _SOUND_SLOPES[0] or slope > _SOUND_SLOPES[1]:
-            spread = "overstate" if slope < 1 else "understate"
-            found.append(
-                f"Predictions {spread} the differences between held-out samples (slope {slope:z.2f}, ideally 1)."
-            )
     if trait.cohort == "already_tested":
         which = "Every tested sample has training records too"
-        if trait.stray_new:
-            which = f"Only {trait.stray_new} of the tested samples had no training records, too few to judge by"
+        if trait.few_new:
+            which = f"Only {trait.few_new} of the tested samples had no training records, too few to judge by"
         found.append(f"{which}. New samples will probably be predicted less well.")
     elif not any(options.get(name) for name in ("group", "relatives", "test_on", "splits")):
         found.append(
@@ -217,8 +186,3 @@ def _doubts_of_accuracy(trait: TraitRun) -> list[str]:
             "populations; --group keeps families together."
         )
     return found
-
-
-def _mean_metric(trait: TraitRun, column: str) -> float:
-    metrics = trait.held_out("metrics")
-    return metrics.loc[metrics["method"] == trait.run.lead, column].mean()

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from elpgv_dist.ensemble.calibration import Calibration
-
-Values = NDArray[np.float64]
+from elpgv_dist.arrays import Array, Values
+from elpgv_dist.families import Calibration
+from elpgv_dist.families.binary import Probit
+from elpgv_dist.families.continuous import Intercept
 
 
 @dataclass(frozen=True)
@@ -33,26 +33,20 @@ class Blend:
     """Everything that turns the members' genetic values into results. `fit`, `cv` and `predict` all score through it.
 
     `units` put each member on the common scale, which for a binary trait is the liability. `gebv` is None if no member
-    is additive. `intercept` moves a continuous trait's ensemble to the trait's scale; a binary trait has a
-    `calibration` instead.
+    is additive. `calibration` takes the ensemble to the trait's own scale.
     """
 
     units: dict[str, float]
     ensemble: Mix
     gebv: Mix | None
-    intercept: float = 0.0
-    calibration: Calibration | None = None
+    calibration: Calibration
 
-    def genetic_values(self, raw: Mapping[str, NDArray[Any]]) -> dict[str, Values]:
+    def genetic_values(self, raw: Mapping[str, Array]) -> dict[str, Values]:
         """The ensemble, `gebv` and each member, as far as they can be had from these members' own values."""
         members = {name: unit * np.asarray(raw[name], np.float64) for name, unit in self.units.items() if name in raw}
         mixes = {"ensemble": self.ensemble, "gebv": self.gebv}
         whole = {name: mix for name, mix in mixes.items() if mix and members.keys() >= mix.weights.keys()}
         return {name: mix.apply(members) for name, mix in whole.items()} | members
-
-    def prediction(self, ensemble: Values) -> Values:
-        """The ensemble on the trait's scale at average fixed effects; for a binary trait, the chance of a case."""
-        return self.calibration.probability(ensemble) if self.calibration else self.intercept + ensemble
 
     def weight_table(self) -> pd.DataFrame:
         """One row a `method`, with its `weight` and, if it is additive, its `gebv_weight`."""
@@ -61,7 +55,9 @@ class Blend:
 
     def to_json(self) -> dict[str, Any]:
         """Plain values. `order` is kept apart, because Zarr sorts the keys of what it stores."""
-        return asdict(self) | {"order": list(self.units)}
+        plain = isinstance(self.calibration, Intercept)
+        scale = vars(self.calibration) | {"calibration": None} if plain else {"intercept": 0.0}
+        return asdict(self) | scale | {"order": list(self.units)}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Blend:
@@ -74,5 +70,5 @@ class Blend:
             return Mix(ordered(part["weights"]), part["scale"], part["signal"])
 
         gebv = saved["gebv"] and mix(saved["gebv"])
-        calibration = saved["calibration"] and Calibration(**saved["calibration"])
-        return cls(ordered(saved["units"]), mix(saved["ensemble"]), gebv, saved["intercept"], calibration)
+        calibration = Probit(**saved["calibration"]) if saved["calibration"] else Intercept(saved["intercept"])
+        return cls(ordered(saved["units"]), mix(saved["ensemble"]), gebv, calibration)

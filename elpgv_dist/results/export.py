@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.files import atomic
+from elpgv_dist.runtime.files import atomic
 
 FORMATS = ("plink", "pgs")
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.methods.protocol import Model
 from elpgv_dist.methods.registry import model_from_arrays
@@ -29,7 +29,7 @@ _MODEL_FORMAT, _TRAINING_FORMAT = "elpgv model", "elpgv training samples"
 _VARIANT_COLUMNS = ("id", "contig", "position", "ref", "alt", "mean")
 _RECORD_COLUMNS = ("sample", "n_records", "phenotype_adjusted")
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class TraitModel:
     records: pd.DataFrame | None = None
     unsaved: tuple[str, ...] = ()
 
-    def marker_effects(self) -> dict[str, NDArray[np.float64]]:
+    def marker_effects(self) -> dict[str, Values]:
         """The effect of each counted allele, for `gebv` and for each additive member."""
         additive = self.blend.gebv.weights if self.blend.gebv else ()
         effects = self.blend.genetic_values({name: self.models[name].arrays()["effects"] for name in additive})

@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Texts, Values
 from elpgv_dist.results.model import RELIABILITY, TraitModel
 
 
 def prediction_table(
-    name: str,
-    trait: TraitModel,
-    samples: NDArray[np.object_],
-    scores: Mapping[str, NDArray[Any]],
-    offsets: NDArray[np.float64] | None,
+    name: str, trait: TraitModel, samples: Texts, scores: Mapping[str, Array], offsets: Values | None
 ) -> pd.DataFrame:
     """One trait's rows of `predictions.csv`. What the `scores` of the trait's models can't give is left empty.
 
@@ -30,18 +26,16 @@ def prediction_table(
         "sample": samples,
         "trait": name,
         **_training_columns(trait.records, samples),
-        "prediction": trait.blend.prediction(ensemble),
+        "prediction": trait.blend.calibration.prediction(ensemble),
         "ensemble": ensemble,
         "gebv": values.get("gebv", unknown),
         RELIABILITY: np.asarray(scores.get(RELIABILITY, unknown), np.float64),
         **{member: values.get(member, unknown) for member in trait.blend.units},
     }
-    if trait.blend.calibration:
-        columns["probability"] = trait.blend.calibration.probability(ensemble, offsets)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | trait.blend.calibration.columns(ensemble, offsets))
 
 
-def _training_columns(records: pd.DataFrame | None, samples: NDArray[np.object_]) -> dict[str, Any]:
+def _training_columns(records: pd.DataFrame | None, samples: Texts) -> dict[str, Any]:
     if records is None:
         return dict.fromkeys(("in_training", "n_records", "phenotype_adjusted"), np.nan)
     found = records.set_index("sample").reindex(samples)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import atomic
+from elpgv_dist.runtime.files import atomic
 
 if TYPE_CHECKING:
-    from elpgv_dist.zarr_stores import CheckedStore
+    from elpgv_dist.runtime.zarr_stores import CheckedStore
 
 _REMEDY = "copy it again, or repeat the run"
 
@@ -31,12 +31,12 @@ def check_version(path: Path, saved: Mapping[str, Any], kind: str, version: int)
         )
 
 
-def write_arrays(path: Path, attributes: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+def write_arrays(path: Path, attributes: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Write a store, whole and private. Arrays of objects hold text."""
     import zarr
     from numcodecs import Blosc
 
-    from elpgv_dist.zarr_stores import codecs, seal
+    from elpgv_dist.runtime.zarr_stores import codecs, seal
 
     with atomic(path, folder=True) as draft:
         root = zarr.open_group(str(draft), mode="w-")
@@ -57,7 +57,7 @@ class Store:
     @classmethod
     def open(cls, path: Path, kind: str, version: int) -> Store:
         """Read the attributes, and check the format, its version and the checksums, which version 1 lacks."""
-        from elpgv_dist.zarr_stores import CHECKSUMS, CheckedStore
+        from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore
 
         files = CheckedStore(path, remedy=_REMEDY)
         with files.damage_explained():
@@ -69,12 +69,12 @@ class Store:
             files.check_metadata()
         return cls(files, attributes)
 
-    def group(self, name: str) -> dict[str, NDArray[Any]]:
+    def group(self, name: str) -> dict[str, Array]:
         """All the arrays in a group of arrays; none if there is no such group."""
         folders = (self.files.path / name).glob("[!.]*/")
         return {folder.name: self._array(f"{name}/{folder.name}") for folder in folders}
 
-    def _array(self, name: str) -> NDArray[Any]:
+    def _array(self, name: str) -> Array:
         self.files.check_array(name)
         with self.files.damage_explained():
             return np.asarray(self.files.array(name)[...])

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from elpgv_dist.files import PathLike, atomic
+from elpgv_dist.runtime.files import PathLike, atomic
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, so that reading can always take one away.

@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from elpgv_dist.cli import elpgv as command
-from tests.workflows.herd import make_herd
+from tests.commands.herd import make_herd
 
 
 @pytest.fixture

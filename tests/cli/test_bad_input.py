@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.workflows.herd import write_bed
+from tests.commands.herd import write_bed
 
 
 def table_with(**columns):

@@ -16,7 +16,7 @@ FIT = "fit herd.bed traits.csv --trait fat --methods gblup,bayesb --workers 1 --
 PAUSING = """
 import pathlib, signal, time
 from elpgv_dist.cli import main
-from elpgv_dist.cluster import progress
+from elpgv_dist.clusters import progress
 from elpgv_dist.methods.bayes import chains
 
 def save_and_pause(path, state, save=chains.save_checkpoint):
@@ -28,7 +28,7 @@ def save_and_pause(path, state, save=chains.save_checkpoint):
             time.sleep(0.1)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-chains._LEAST_SECONDS_BETWEEN_SAVES = chains._WORK_PER_SAVE = 0
+chains.LEAST_SECONDS_BETWEEN_SAVES = chains.WORK_PER_SAVE = 0
 chains.save_checkpoint = save_and_pause
 main()
 """
@@ -56,7 +56,8 @@ def test_a_killed_run_resumes_to_the_same_result_without_redoing_its_work(paused
     finished = {path: path.stat().st_mtime_ns for path in Path("run/.work").rglob("*") if path.suffix == ".pickle"}
     assert "other inputs or options" in elpgv(f"{FIT} --seed 2 --out run", status=1).stderr
     # Keep the work folder and its checkpoints, so that they can be looked at afterwards.
-    monkeypatch.setattr("elpgv_dist.workflows.study.remove", lambda path: None)
+    for stage in ("run", "checking"):
+        monkeypatch.setattr(f"elpgv_dist.pipeline.{stage}.remove", lambda path: None)
     restored = []
     monkeypatch.setattr(chains, "load_checkpoint", lambda path: restored.append(path) or load_checkpoint(path))
     elpgv(f"{FIT} --out run --work-dir run/.work")

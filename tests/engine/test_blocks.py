@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.engine.packing import pack, repack
 from elpgv_dist.errors import RunError
 from elpgv_dist.genotypes.arrays import ArraySource

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import zarr
 
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.engine import kinship, kinship_store
 from elpgv_dist.engine.kinship import cross_product, lower_tiles, tile_edge, tile_memory
 from elpgv_dist.engine.kinship_store import MATRIX, open_kinship, tile_tasks, write_kinship
@@ -24,7 +24,7 @@ SAMPLES, MARKERS = 130, 2500
 IDS, EVERY = np.array([f"s{i}" for i in range(SAMPLES)], object), np.arange(MARKERS)
 DIES_AFTER_FOUR_TILES = """
 import os, pickle, signal, sys
-from elpgv_dist.cluster import open_runner
+from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.engine import kinship, kinship_store
 
 class Doomed:
@@ -38,7 +38,7 @@ class Doomed:
             os.kill(os.getpid(), signal.SIGKILL)
 
 if __name__ == "__main__":
-    kinship._SHORT_EDGE = 40
+    kinship.SHORT_EDGE = 40
     with open_runner(cluster="local", workers=1) as runner:
         kinship_store.write_kinship(*pickle.load(sys.stdin.buffer), Doomed(runner))
 """
@@ -46,7 +46,7 @@ if __name__ == "__main__":
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(kinship, "_SHORT_EDGE", 40)
+    monkeypatch.setattr(kinship, "SHORT_EDGE", 40)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,7 @@ def matrix(store):
 @pytest.mark.parametrize("dosages", [False, True])
 @pytest.mark.parametrize("edge", [50, 4096])
 def test_cross_products_equal_numpy(calls, tmp_path, monkeypatch, dosages, edge):
-    monkeypatch.setattr(kinship, "_LONGEST_EDGE", edge)
+    monkeypatch.setattr(kinship, "LONGEST_EDGE", edge)
     values = np.where(calls < 0, np.nan, calls).astype(np.float32) if dosages else calls
     packed, expected = pack(ArraySource(values), tmp_path / "packed", ThreadRunner(1)), plain(calls)[0]
     rows, columns = np.arange(3, SAMPLES), np.arange(0, SAMPLES, 7)

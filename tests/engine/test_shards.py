@@ -6,13 +6,14 @@ import signal
 import numpy as np
 import pytest
 
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.cluster.launch import cluster
-from elpgv_dist.cluster.threads import ThreadRunner
-from elpgv_dist.engine import holding
+from elpgv_dist.clusters.launch import cluster
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.engine import shard_worker
 from elpgv_dist.engine.shards import Shards
 from elpgv_dist.methods.bayes import Sampler
 from elpgv_dist.methods.gblup import Gblup
+from elpgv_dist.mixed.gblup import fit_gblup
 from tests.methods.samplers import TOO_LITTLE_FOR_A_BATCH, column_of, polygenic, problem_of, random_calls
 
 CALLS = random_calls(700, 300, missing=0.1)
@@ -43,7 +44,10 @@ class Saboteur:
 
 def fit(method, folder, runner, memory=TOO_LITTLE_FOR_A_BATCH):
     problem = problem_of(CALLS, folder, runner=runner, memory=memory)
-    return type(method).fit([method], problem, [column_of(problem, polygenic(problem))])[0][0]
+    columns = [column_of(problem, polygenic(problem))]
+    if isinstance(method, Gblup):
+        return fit_gblup(problem.genotypes, columns, problem.workspace, method)[0]
+    return type(method).fit([method], problem, columns)[0][0]
 
 
 @pytest.mark.parametrize("dosages", [False, True])
@@ -59,16 +63,16 @@ def test_products_are_the_same_whoever_holds_the_shards(dosages, memory, workers
         np.testing.assert_array_equal(found[-1], found[0])
     z = problem.genotypes.load(rows).decode()
     np.testing.assert_allclose(found[0], np.vstack([z.T @ effects, z @ residuals]), atol=1e-3)
-    assert not holding._HELD
+    assert not shard_worker._HELD
 
 
 def test_a_step_out_of_turn_changes_nothing(tmp_path):
-    lease = holding.Lease("name", problem_of(CALLS, tmp_path).genotypes, (0,), 128, 1, 0)
+    lease = shard_worker.Lease("name", problem_of(CALLS, tmp_path).genotypes, (0,), 128, 1, 0)
     change = {"changed": slice(0, 128), "change": np.ones((128, 1), np.float32)}
-    assert holding.run_step(lease, holding.Step((1, 1), residuals=1)) is not None
-    assert holding.run_step(lease, holding.Step((1, 3), **change)) is None
-    assert not holding.run_step(lease, holding.Step((1, 2), collect=True))[1][0].any()
-    holding.release(lease.packed.folder)
+    assert shard_worker.run_step(lease, shard_worker.ShardStep((1, 1), residuals=1)) is not None
+    assert shard_worker.run_step(lease, shard_worker.ShardStep((1, 3), **change)) is None
+    assert not shard_worker.run_step(lease, shard_worker.ShardStep((1, 2), collect=True))[1][0].any()
+    shard_worker.release(lease.packed.folder)
 
 
 @pytest.mark.parametrize(("method", "step"), [(Sampler("bayesb", 120), 53), (Gblup(solver="matrix-free"), 7)])

@@ -5,9 +5,11 @@ import pytest
 from scipy.optimize import LinearConstraint, minimize, nnls
 from scipy.stats import dirichlet, t
 
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.cluster.threads import ThreadRunner
-from elpgv_dist.ensemble import WeightCase, fit_weights, reference_method, restarts
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.ensemble import restarts
+from elpgv_dist.ensemble.rules import fit_weights, reference_method
+from elpgv_dist.ensemble.weights import WeightCase
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation import metrics
 
@@ -22,7 +24,7 @@ def make_case(methods=4, n=500, seed=0):
 
 
 def as_disease(case):
-    return replace(case, target=1.0 * (case.target > 11), binary=True)
+    return replace(case, target=1.0 * (case.target > 11), fitness="auc")
 
 
 def fit(case, rule="out-of-fold"):
@@ -82,7 +84,9 @@ def test_a_member_that_only_mirrors_the_covariates_gets_no_weight(binary):
     genetic, offset, noise, other = np.random.default_rng(0).normal(size=(4, 30_000))
     liability = 0.7 * genetic + offset + noise
     target = 1.0 * (liability > 0) if binary else liability
-    found = fit(WeightCase(np.column_stack([genetic, offset + 0.5 * other]), target, 0, binary, offset))
+    found = fit(
+        WeightCase(np.column_stack([genetic, offset + 0.5 * other]), target, 0, "auc" if binary else "r", offset)
+    )
     assert found.scale * found.weights == pytest.approx([0.7, 0], abs=0.04)
 
 
@@ -135,7 +139,7 @@ def test_the_prior_predicts_better_from_few_samples_and_fades_with_many(binary):
     genetic, noise, *errors = np.random.default_rng(0).normal(size=(5, 30_000))
     predictions = np.column_stack([genetic + size * error for size, error in zip([0.4, 0.5, 0.7], errors, strict=True)])
     liability = genetic + 2 * noise
-    whole = WeightCase(predictions, 1.0 * (liability > 0) if binary else liability, 0, binary)
+    whole = WeightCase(predictions, 1.0 * (liability > 0) if binary else liability, 0, "auc" if binary else "r")
     parts = [replace(whole, predictions=predictions[k::150], target=whole.target[k::150]) for k in range(20)]
 
     def accuracy(cases):

@@ -46,9 +46,11 @@ def test_scikit_learns_checks_pass(name):
 
 
 @pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
-def test_every_method_has_an_estimator(kind):
+def test_every_method_has_an_estimator(kind, herd):
+    X, y = herd
     own = [quick(name) for name in estimators.__all__ if name.endswith(kind) and not name.startswith("ELPGV")]
-    assert sorted(each._methods()[0].name for each in own) == sorted(METHODS)
+    fitted = [each.fit(X, y if kind == "Regressor" else y > np.median(y)) for each in own]
+    assert sorted(name for each in fitted for name in each.weights_) == sorted(METHODS)
 
 
 def test_the_ensemble_is_the_workflows(herd):

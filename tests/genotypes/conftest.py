@@ -4,8 +4,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from elpgv_dist.cluster.threads import ThreadRunner
-from elpgv_dist.genotypes import open_source
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.reading import as_dosages
 
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import elpgv_dist as ed
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.genotypes.arrays import ArraySource
 from elpgv_dist.genotypes.store import write_store
 

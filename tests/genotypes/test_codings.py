@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import elpgv_dist as ed
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.strays import without_phenotypes
+from elpgv_dist.genotypes.non_markers import without_phenotypes
 
 
 def population(kind, seed=0):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.arrays import ArraySource
 from elpgv_dist.genotypes.counted_alleles import check_counted_alleles

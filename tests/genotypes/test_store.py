@@ -8,12 +8,14 @@ import xarray as xr
 from bed_reader import to_bed
 from numpy.testing import assert_array_equal
 
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.commands.convert import convert, open_genotypes
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes import open_source, store, subset, views
+from elpgv_dist.genotypes import store, views
 from elpgv_dist.genotypes.arrays import ArraySource
-from elpgv_dist.workflows.convert import convert, open_genotypes
+from elpgv_dist.genotypes.opening import open_source
+from elpgv_dist.genotypes.views import subset
 
 VALUES = np.random.default_rng(0).choice([0, 1, 2, np.nan], (37, 21))
 
@@ -80,7 +82,7 @@ def test_we_open_bio2zarrs_stores(bed, vcf, read, calls, tmp_path):
 
 
 def test_subsets_read_across_tiles(bed, read, calls, monkeypatch):
-    monkeypatch.setattr(views, "_TILE", (8, 4))
+    monkeypatch.setattr(views, "TILE", (8, 4))
     markers, rows = [0, 3, 9, 10, 36], [1, 2, 7, 20]
     part = subset(read(bed), variants=markers, samples=rows)
     assert_array_equal(calls(part), VALUES[np.ix_(markers, rows)])

@@ -87,7 +87,7 @@ def test_hapmap_with_single_letters_and_indels(write, read, calls):
 @pytest.mark.parametrize("turned", [False, True])
 def test_a_table_with_no_telling_names_is_turned_by_its_values(write, read, calls, monkeypatch, turned):
     monkeypatch.setattr(cells, "BATCH_CELLS", 700)
-    monkeypatch.setattr(tables, "_TILE_WIDTH", 16)
+    monkeypatch.setattr(tables, "TILE_WIDTH", 16)
     rng = np.random.default_rng(1)
     counts = rng.binomial(2, rng.uniform(0.05, 0.95, (90, 1)), (90, 70)).astype(float)
     counts[-1, -1] = 0.5

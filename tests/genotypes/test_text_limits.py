@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from elpgv_dist import limits
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes import open_source
+from elpgv_dist.genotypes.opening import open_source
 
 PED = "f a 0 0 1 -9 A A C T\nf b 0 0 2 -9 A G C C\n"
 TPED = "1 p 0 5 A A A G\n"

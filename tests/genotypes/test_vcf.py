@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import match_markers
 from elpgv_dist.genotypes.store import write_store

@@ -129,7 +129,7 @@ def test_simulation_based_calibration(name, tmp_path):
         ys = effects @ z + np.sqrt(errors[:, None]) * random.normal(size=(32, n))
         lanes = [Chain(sampler, column_of(problem, y, 32 * batch + k)) for k, y in enumerate(ys)]
         chains, schedule = (
-            Chains(lanes, 32, problem.design, np.arange(n), genotypes.variances),
+            Chains(lanes, 32, np.arange(n), genotypes.variances),
             in_memory(genotypes.load(), 32),
         )
         truth, below = np.array([errors, (effects**2).sum(axis=1), effects.sum(axis=1), (effects != 0).sum(axis=1)]), 0
@@ -158,7 +158,7 @@ def test_variances_of_samples_and_cages_are_recovered(tmp_path):
     errors, own, shared = random.normal(size=5 * n), random.normal(0, 2, n), random.normal(0, 1.5, 300)
     y = errors + own[sample] + shared[cage]
     lanes = [Chain(Sampler("bayesa"), column_of(problem, y, seed)) for seed in range(32)]
-    chains = Chains(lanes, 32, design, np.arange(n), problem.genotypes.variances)
+    chains = Chains(lanes, 32, np.arange(n), problem.genotypes.variances)
     schedule = in_memory(problem.genotypes.load(), 32)
     for _ in range(300):
         chains.sweep(schedule)

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from bed_reader import open_bed
 
-from elpgv_dist.cluster.client import ClientRunner
+from elpgv_dist.clusters.client import ClientRunner
+from elpgv_dist.families import Binary
 from elpgv_dist.methods.bayes import Sampler
 from elpgv_dist.phenotypes.records import Design, Term
 from tests.methods.samplers import column_of, problem_of
@@ -42,7 +43,9 @@ def mice(data, tmp_path):
     male = pd.read_csv(data / "mice/mice_pheno.csv", index_col=0).loc[ids, "GENDER"] == "M"
     plain = Design.plain(len(ids))
     sex = Term("GENDER", male.to_numpy(np.int32), ("F", "M"))
-    return problem_of(calls, tmp_path, Design(len(ids), plain.sample, plain.weight, plain.covariates, factors=(sex,)))
+    return problem_of(
+        calls, tmp_path, Design(len(ids), plain.individual, plain.weight, plain.covariates, factors=(sex,))
+    )
 
 
 @pytest.mark.parametrize("schedule", ["fused", "dosages", "sharded"])
@@ -100,4 +103,4 @@ def test_probit(wheat, reference, tmp_path):
         r, slope = agreement(estimate.values[held], expected[name])
         assert r > 0.995
         assert slope == pytest.approx(1, abs=0.1)
-        assert estimate.liability
+        assert estimate.family == Binary()

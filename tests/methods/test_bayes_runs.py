@@ -51,7 +51,7 @@ def test_spare_lanes_repeat_the_kept_models(tmp_path):
 def test_unphenotyped_samples_are_not_swept(tmp_path):
     problem = problem_of(CALLS, tmp_path)
     y = np.where(np.arange(150) < 7, 1.0 * np.arange(150), np.nan)
-    (batch,) = batches.batches([Chain(Sampler("bayesa"), column_of(problem, y))], problem.design, 700, False, 10**9)
+    (batch,) = batches.batches([Chain(Sampler("bayesa"), column_of(problem, y))], 700, False, 10**9)
     assert batch.rows.tolist() == list(range(7))
 
 
@@ -59,7 +59,7 @@ def test_columns_on_other_samples_get_other_batches(tmp_path):
     problem, rows = problem_of(CALLS, tmp_path), np.arange(150)
     masks = [rows % 5 != 0, rows % 5 > 1, rows < 40, rows % 5 != 1]
     columns = [column_of(problem, np.where(mask, rows, np.nan)) for mask in masks]
-    assert batches.alike_columns(problem.design, columns) == [[columns[0], columns[1], columns[3]], [columns[2]]]
+    assert batches.alike_columns(columns) == [[columns[0], columns[1], columns[3]], [columns[2]]]
 
 
 def test_a_chain_that_is_never_stable_says_so(tmp_path):
@@ -77,8 +77,8 @@ def test_a_constant_response_has_no_effects(binary, tmp_path):
 
 
 def test_an_interrupted_batch_resumes_to_the_same_result(tmp_path, monkeypatch):
-    monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr(driver, "_WORK_PER_SAVE", 0)
+    monkeypatch.setattr(driver, "LEAST_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(driver, "WORK_PER_SAVE", 0)
     problem, sweeps = problem_of(CALLS, tmp_path), []
     lanes = [Chain(Sampler(name), column_of(problem, polygenic(problem, held_out=0))) for name in ("bayesb", "bayesr")]
 
@@ -89,7 +89,7 @@ def test_an_interrupted_batch_resumes_to_the_same_result(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
 
         sweeps.clear()
-        chains = driver.Chains(lanes, 16, problem.design, np.arange(150), problem.genotypes.variances)
+        chains = driver.Chains(lanes, 16, np.arange(150), problem.genotypes.variances)
         chains.run(in_memory(problem.genotypes.load(), 16), tmp_path / "state", report)
         return chains
 
@@ -104,7 +104,7 @@ def test_an_interrupted_batch_resumes_to_the_same_result(tmp_path, monkeypatch):
 
 
 def test_damaged_gram_matrices_shards_and_chain_states_are_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(driver, "LEAST_SECONDS_BETWEEN_SAVES", 0)
     sound, damaged = (problem_of(CALLS, tmp_path / name, memory=TOO_LITTLE_FOR_A_BATCH) for name in "ab")
     columns, samplers = [column_of(sound, polygenic(sound))], [Sampler("bayesa", 10)]
     with monkeypatch.context() as patch, pytest.raises(OSError):
@@ -117,7 +117,7 @@ def test_damaged_gram_matrices_shards_and_chain_states_are_made_again(tmp_path, 
 
 
 def test_a_chain_keeps_its_checkpoint_until_it_is_scored(tmp_path, monkeypatch):
-    monkeypatch.setattr(driver, "_LEAST_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(driver, "LEAST_SECONDS_BETWEEN_SAVES", 0)
     problem = problem_of(CALLS, tmp_path)
     job = [Sampler("bayesa", 200)], problem, [column_of(problem, polygenic(problem, held_out=0))]
     checkpoint = problem.workspace.checkpoint("Sampling", "state", 0)

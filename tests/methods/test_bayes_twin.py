@@ -112,7 +112,7 @@ def test_every_lane_follows_its_twin(width, dosages, tmp_path):
     genotypes, y = problem.genotypes, polygenic(problem)
     lanes = [Chain(Sampler(name), column_of(problem, y, seed)) for seed, name in enumerate(NAMES)]
     for together in [[lane] for lane in lanes] if width == 1 else [lanes]:
-        chains = Chains(together, width, problem.design, np.arange(53), genotypes.variances)
+        chains = Chains(together, width, np.arange(53), genotypes.variances)
         schedule = in_memory(genotypes.load(), width)
         twins = [Twin(c.settings.name, genotypes.load().decode().astype(float), y, c.column.seed) for c in together]
         for number in range(5):

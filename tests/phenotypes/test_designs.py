@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import fingerprint
-from elpgv_dist.phenotypes import PhenotypeOptions, encode_new, load_phenotypes
+from elpgv_dist.phenotypes.loading import encode_new, load_phenotypes
+from elpgv_dist.phenotypes.options import PhenotypeOptions
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 IDS = ["c", "a", "b", "unrecorded"]
 PLOTS = pd.DataFrame(
@@ -34,7 +35,7 @@ def spelled(term):
 def test_a_design_worked_by_hand():
     loaded = load(covariates="cov*", factors="site", random=["site:block", "line:site"], record_weight="plants")
     design = loaded.design
-    assert design.sample.tolist() == [0, 1, 1, 2, 4]
+    assert design.individual.tolist() == [0, 1, 1, 2, 4]
     np.testing.assert_array_equal(loaded.traits[0].values, [15, 10, 12, np.nan, 11])
     assert design.weight.tolist() == [3, 1, 2, 1, 1]
     assert design.covariates.ravel().tolist() == [0.4, 0.5, 0.2, 0.3, 0.1]
@@ -55,7 +56,11 @@ def test_row_order_changes_nothing_and_other_samples_values_move_no_record():
     def content(table):
         loaded = load(table, ids, factors="site", random="id:site", group="id")
         terms = [(term.codes, term.levels) for term in (*loaded.design.factors, *loaded.design.random)]
-        return fingerprint(loaded.design.sample, terms, loaded.groups), loaded.design.sample, loaded.traits[0].values
+        return (
+            fingerprint(loaded.design.individual, terms, loaded.groups),
+            loaded.design.individual,
+            loaded.traits[0].values,
+        )
 
     digest, sample, values = content(table)
     shuffled = content(table.sample(frac=1, random_state=1))
@@ -78,7 +83,7 @@ def test_test_on_marks_records():
 
 def test_a_removed_sample_does_not_return_as_a_check():
     loaded = load_phenotypes(PLOTS, ["c", "b"], PhenotypeOptions(traits="y", factors="site"), remove=["a"])
-    assert loaded.traits[0].values[loaded.design.sample >= 2].tolist() == [11]
+    assert loaded.traits[0].values[loaded.design.individual >= 2].tolist() == [11]
 
 
 def test_a_covariate_file_is_joined_by_its_own_ids(tmp_path):
@@ -164,7 +169,7 @@ def trait_of(values, **options):
 def test_binary_traits(values, options, expected, case):
     trait = trait_of(values, **options)
     np.testing.assert_array_equal(trait.values, expected)
-    assert (trait.binary, trait.case) == (case is not None, case)
+    assert (trait.family == "binary", trait.case) == (case is not None, case)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +198,7 @@ def test_new_samples_take_the_codes_of_the_fit():
     encoding = json.loads(json.dumps(load(factors="site", covariates="cover", random="block").encoding))
     new = pd.DataFrame({"name": ["n1", "n2", "n3", "n4"], "site": ["west", "east", "south", "south"]})
     design = encode_new(encoding, new.assign(cover=[1.5, 2, 3, None]), ["n3", "n2", "n1", "n4"])
-    assert design.sample.tolist() == [0, 1, 2, 3]
+    assert design.individual.tolist() == [0, 1, 2, 3]
     assert design.factors[0].levels == ("north", "south", "west")
     assert design.factors[0].codes.tolist() == [1, -1, 2, 1]
     np.testing.assert_array_equal(design.covariates.ravel(), [3, 2, 1.5, np.nan])

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes import PhenotypeOptions, load_phenotypes
 from elpgv_dist.phenotypes.lists import select_markers, select_samples
+from elpgv_dist.phenotypes.loading import load_phenotypes
+from elpgv_dist.phenotypes.options import PhenotypeOptions
 
 IDS = list("abcdef")
 TABLE = pd.DataFrame({"id": list("abbcde"), "family": [1, 1, 2, 2, 3, None], "y": np.arange(6) / 7})

@@ -9,9 +9,11 @@ import pytest
 import elpgv_dist as ed
 from elpgv_dist import limits
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes import PhenotypeOptions, load_phenotypes
 from elpgv_dist.phenotypes.lists import select_markers, select_samples
-from elpgv_dist.phenotypes.tables import numbers, read_table
+from elpgv_dist.phenotypes.loading import load_phenotypes
+from elpgv_dist.phenotypes.options import PhenotypeOptions
+from elpgv_dist.tables.cells import numbers
+from elpgv_dist.tables.reading import read_table
 
 RANDOM = np.random.default_rng(0)
 IDS = [f"K{number}" for number in range(101, 161)]
@@ -210,10 +212,9 @@ def test_records_that_change_no_prediction_are_not_counted(tmp_path):
 
 def test_text_past_a_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 2**20)
-    monkeypatch.setattr(limits, "TABLE_BYTES", 2**23)
-    with pytest.raises(InputError, match="a line of more than 1 MiB"):
-        select_samples(IDS, saved(tmp_path, gzip.compress(b"K" * 2**23), "a.gz"))
-    with pytest.raises(InputError, match="expands to more than 8 MiB"):
+    with pytest.raises(InputError, match="longer than the limit of 1,048,576 bytes"):
+        select_samples(IDS, saved(tmp_path, gzip.compress(b"K" * 2**24), "a.gz"))
+    with pytest.raises(InputError, match="expands to over 500 times"):
         load(saved(tmp_path, gzip.compress(b"K101,1\n" * 2**21), "a.gz"))
     with pytest.raises(InputError, match="200,000 columns"):
         load(saved(tmp_path, "1," * 200_001))
@@ -221,7 +222,7 @@ def test_text_past_a_limit_is_refused(tmp_path, monkeypatch):
         book.writestr("xl/sharedStrings.xml", b" " * 2**24)
     with pytest.raises(InputError, match="expands"):
         load(tmp_path / "a.xlsx")
-    monkeypatch.setattr(limits, "TABLE_BYTES", 10)
+    monkeypatch.setattr(limits, "LINE_BYTES", 100)
     assert load(saved(tmp_path, gzip.compress(TABLE.to_csv().encode()), "a.gz")).report["records"] == 60
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from elpgv_dist.phenotypes import PhenotypeOptions, load_phenotypes
+from elpgv_dist.phenotypes.loading import load_phenotypes
+from elpgv_dist.phenotypes.options import PhenotypeOptions
 
 # Where each set's genotyped IDs are: a file, and a column or the part of the header that holds them.
 SAMPLES = {

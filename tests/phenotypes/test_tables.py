@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.phenotypes import PhenotypeOptions, load_phenotypes
-from elpgv_dist.phenotypes.tables import numbers, read_table
+from elpgv_dist.phenotypes.loading import load_phenotypes
+from elpgv_dist.phenotypes.options import PhenotypeOptions
+from elpgv_dist.tables.cells import numbers
+from elpgv_dist.tables.reading import read_table
 
 IDS = ["007", "7", "Zoë", "d"]
 CLEAN = "id,yield_t,site\n007,1.5,a\n7,-2.25,b\nZoë,NA,a\nd,40.5,b\n"

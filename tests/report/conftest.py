@@ -3,8 +3,8 @@ import warnings
 import pytest
 
 import elpgv_dist as ed
+from tests.commands.herd import make_herd, write_bed
 from tests.report.pages import ODD_ID, ODD_TRAIT, phenotypes_of
-from tests.workflows.herd import make_herd, write_bed
 
 
 @pytest.fixture(scope="session")

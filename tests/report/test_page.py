@@ -98,8 +98,7 @@ def test_hundreds_of_traits_each_get_a_row_on_a_small_page(cv, tmp_path):
     result, names = cv[0], [f"trait{number}" for number in range(300)]
     milk = {name: getattr(result, name).query("trait == 'milk'") for name in result.TABLES}
     tables = {name: pd.concat(table.assign(trait=trait) for trait in names) for name, table in milk.items()}
-    summary = result.summary | {"traits": dict.fromkeys(names, result.summary["traits"]["milk"])}
-    replace(result, summary=summary, **tables).save(tmp_path / "run")
+    replace(result, traits=dict.fromkeys(names, result.traits["milk"]), **tables).save(tmp_path / "run")
     assert all(f" {name} " in Page(tmp_path / "run").text for name in names[::100])
     assert (tmp_path / "run" / "report.html").stat().st_size < 1e6
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.files import file_fingerprint, fingerprint
 from elpgv_dist.genotypes.formats.plink_labels import read_markers, read_samples
 from elpgv_dist.genotypes.reading import Genotypes, companion
+from elpgv_dist.runtime.fingerprints import file_fingerprint, fingerprint
 
 _MAGIC = b"\x6c\x1b\x01"
 # The four counts of each byte as one word. From the low bits up, 00 is two copies of A1, 01 missing, 10 one, 11 none.

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
-from elpgv_dist.errors import InputError
+from elpgv_dist.arrays import Array, Floats
+from elpgv_dist.clusters.progress import report
+from elpgv_dist.errors import InputError, damage_reported
 from elpgv_dist.genotypes.calls import genotype_copies
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.formats.plink_labels import Samples, read_samples
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
-from elpgv_dist.genotypes.reading import companion, damage_reported, find_companion
+from elpgv_dist.genotypes.reading import companion, find_companion
 
 
 def convert_bgen(path: Path, folder: Path) -> Converted:
@@ -24,7 +24,7 @@ def convert_bgen(path: Path, folder: Path) -> Converted:
 
     labels: list[tuple[str, str, int, list[str], int]] = []
 
-    def blocks(reader: Any) -> Iterator[NDArray[Any]]:
+    def blocks(reader: Any) -> Iterator[Array]:
         for site in reader:
             dosages, ploidy = _dosages(site)
             name = site.varid if site.rsid in ("", ".") else site.rsid
@@ -61,7 +61,7 @@ def _samples(path: Path, reader: Any) -> Samples:
     return samples, families
 
 
-def _dosages(site: Any) -> tuple[NDArray[np.float32], int]:
+def _dosages(site: Any) -> tuple[Floats, int]:
     """Dosages of shape (alleles but the first, samples), with lower ploidies scaled up; and the site's ploidy."""
     ploidies, n_alleles = site.ploidy, len(site.alleles)
     highest = max(int(ploidies.max()), 1)
@@ -76,7 +76,7 @@ def _dosages(site: Any) -> tuple[NDArray[np.float32], int]:
     return np.round(dosages, 5), highest
 
 
-def _copies(n_alleles: int, ploidy: int, phased: bool) -> NDArray[Any]:
+def _copies(n_alleles: int, ploidy: int, phased: bool) -> Array:
     """The copies of each allele but the first that each of a sample's probabilities stands for."""
     if phased:
         return np.tile(genotype_copies(n_alleles, 1), (ploidy, 1))

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
-from elpgv_dist.files import file_fingerprint, fingerprint
+from elpgv_dist.arrays import Array
+from elpgv_dist.errors import InputError, damage_reported
 from elpgv_dist.genotypes.formats.plink_labels import read_marker_columns, read_samples
 from elpgv_dist.genotypes.labels import split_sites
-from elpgv_dist.genotypes.reading import Genotypes, Read, companion, damage_reported, find_companion, spans
+from elpgv_dist.genotypes.reading import Genotypes, Read, companion, find_companion, spans
+from elpgv_dist.runtime.fingerprints import file_fingerprint, fingerprint
 
 
 def open_pgen(path: Path) -> Genotypes:
@@ -68,22 +68,16 @@ def _holds_dosages(path: Path, n_sites: int) -> bool:
     return False
 
 
-def _locate(read: Any, sites: NDArray[Any], numbers: NDArray[Any], variants: slice, samples: slice) -> Read:
+def _locate(read: Any, sites: Array, numbers: Array, variants: slice, samples: slice) -> Read:
     return partial(read, sites[variants], numbers[variants], samples)
 
 
 def _read(
-    path: str,
-    shape: tuple[int, int],
-    widths: NDArray[Any] | None,
-    dosages: bool,
-    sites: NDArray[Any],
-    numbers: NDArray[Any],
-    samples: slice,
-) -> NDArray[Any]:
+    path: str, shape: tuple[int, int], widths: Array | None, dosages: bool, sites: Array, numbers: Array, samples: slice
+) -> Array:
     from pgenlib import PgenReader
 
-    block: NDArray[Any] = np.empty((len(sites), samples.stop - samples.start), np.float32 if dosages else np.int8)
+    block: Array = np.empty((len(sites), samples.stop - samples.start), np.float32 if dosages else np.int8)
     if not block.size:
         return block
     options = {

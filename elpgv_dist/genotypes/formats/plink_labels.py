@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Texts
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.labels import as_text, sample_labels, variant_table
-from elpgv_dist.genotypes.text.lines import numbered_lines
+from elpgv_dist.tables.text import numbered_lines
 
-Samples = tuple[NDArray[np.object_], NDArray[np.object_] | None]
+Samples = tuple[Texts, Texts | None]
 _FAM = ("FID", "IID", "PAT", "MAT", "SEX")
 _BIM = {6: ("CHROM", "ID", "CM", "POS", "ALT", "REF"), 5: ("CHROM", "ID", "POS", "ALT", "REF")}
 _MAP = {4: ("CHROM", "ID", "CM", "POS"), 3: ("CHROM", "ID", "POS")}
@@ -73,7 +73,7 @@ def read_markers(path: Path) -> pd.DataFrame:
     return variant_table(len(columns["position"]), **columns)
 
 
-def positions(path: Path, values: Sequence[str]) -> NDArray[np.int64]:
+def positions(path: Path, values: Sequence[str]) -> Indices:
     """Base-pair positions; 0 where one is missing. A map in centimorgans counts as none."""
     try:
         return np.array(values, np.int64)

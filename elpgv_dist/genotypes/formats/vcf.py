@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
-from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.arrays import Array, Floats
+from elpgv_dist.clusters.progress import report
+from elpgv_dist.errors import InputError, damage_reported, quoted
 from elpgv_dist.genotypes.calls import (
     OVERSHOOT,
     PLACEHOLDERS,
@@ -24,7 +24,7 @@ from elpgv_dist.genotypes.calls import (
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.formats.vcf_checks import checked_contigs, record_fault
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
-from elpgv_dist.genotypes.reading import as_dosages, damage_reported
+from elpgv_dist.genotypes.reading import as_dosages
 
 # cyvcf2 gives one array of calls a site; they are counted this many at a time, to spread NumPy's overhead.
 _CALLS_AT_ONCE = 1 << 17
@@ -77,8 +77,8 @@ def _undeclared(contigs: list[str], reader: Any) -> list[str]:
 class _Marker(NamedTuple):
     """One ALT allele of a site. Calls have a last column of phase."""
 
-    calls: NDArray[Any] | None
-    dosages: NDArray[np.float32] | None
+    calls: Array | None
+    dosages: Floats | None
     allele: int
     contig: str
     position: int
@@ -99,7 +99,7 @@ class _Sites:
         # Of each sample's DS without GT on a sex chromosome: how many reach 1, and how many pass it.
         self._ones_and_twos = np.zeros((2, n_samples), np.int64)
 
-    def blocks(self, n_records: int | None) -> Iterator[NDArray[Any]]:
+    def blocks(self, n_records: int | None) -> Iterator[Array]:
         """Blocks of shape (markers, samples), in the file's order. htslib fails on blank lines after the records."""
         total, size = n_records or _record_count(self._reader), max(_CALLS_AT_ONCE // self._n_samples, 1)
         markers = (marker for record in islice(self._records(), n_records) for marker in self._markers(record))
@@ -115,7 +115,7 @@ class _Sites:
                 "file with GT, or leave out those chromosomes"
             )
 
-    def _block(self, batch: list[_Marker]) -> NDArray[Any]:
+    def _block(self, batch: list[_Marker]) -> Array:
         calls, dosages, alleles, contigs, positions = zip(*batch, strict=True)
         if calls[0] is None:
             return np.stack(dosages)
@@ -178,7 +178,7 @@ class _Sites:
             for number in real or [1]
         ]
 
-    def _with_gp(self, record: Any) -> tuple[NDArray[np.float32], int]:
+    def _with_gp(self, record: Any) -> tuple[Floats, int]:
         """Dosages (ALT alleles, samples) and the ploidy of a site without GT. A GP's length gives its ploidy."""
         place, n_alleles = self._place(record.CHROM, record.POS), max(len(record.ALT), 1) + 1
         chances, has_ds = self._numbers(record, "GP"), "DS" in record.FORMAT
@@ -204,12 +204,12 @@ class _Sites:
             raise InputError(f"{place} has a DS above the ploidy that its GP shows; remove the wrong field")
         return np.minimum(dosages, ploidy), ploidy
 
-    def _of_unknown_ploidy(self, dosages: NDArray[np.float32], least: int = 0) -> NDArray[np.float32]:
+    def _of_unknown_ploidy(self, dosages: Floats, least: int = 0) -> Floats:
         highest = math.ceil(np.fmax.reduce(dosages, axis=None, initial=0) - OVERSHOOT)
         self.dosage_ploidy = max(self.dosage_ploidy, least, highest)
         return np.minimum(dosages, max(self.dosage_ploidy, 2))
 
-    def _dosages(self, record: Any) -> NDArray[np.float32]:
+    def _dosages(self, record: Any) -> Floats:
         values, alts = self._numbers(record, "DS").T, record.ALT or [""]
         # A last placeholder needs no dosage.
         if len(values) == len(alts) or (len(values) == len(alts) - 1 and alts[-1] in PLACEHOLDERS):
@@ -220,7 +220,7 @@ class _Sites:
             f"{self._place(record.CHROM, record.POS)} needs one DS for each ALT allele; split it with bcftools norm -m-"
         )
 
-    def _probabilities(self, record: Any, values: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _probabilities(self, record: Any, values: Floats) -> Floats:
         """GP, summing to 1. It is on the phred scale up to VCF 4.2, though most programs never wrote it so."""
         if (values > 1 + OVERSHOOT).any():
             if "phred" not in self._reader.get_header_type("GP").get("Description", "").lower():
@@ -232,7 +232,7 @@ class _Sites:
         with np.errstate(invalid="ignore"):
             return values / np.nansum(values, axis=1, keepdims=True)
 
-    def _numbers(self, record: Any, key: str) -> NDArray[np.float32]:
+    def _numbers(self, record: Any, key: str) -> Floats:
         place = self._place(record.CHROM, record.POS)
         with damage_reported(place, f"numbers in {key}, declared as Float in the header", Exception):
             return as_dosages(record.format(key)).reshape(self._n_samples, -1)

@@ -13,10 +13,9 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from elpgv_dist.cluster.progress import report
-from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.clusters.progress import report
+from elpgv_dist.errors import InputError, damage_reported, quoted
 from elpgv_dist.genotypes.labels import sample_labels
-from elpgv_dist.genotypes.reading import damage_reported
 from elpgv_dist.limits import LINE_BYTES
 
 _BGZF_START = b"\x1f\x8b\x08\x04"

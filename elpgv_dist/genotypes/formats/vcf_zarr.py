@@ -14,19 +14,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from elpgv_dist.errors import InputError
-from elpgv_dist.files import file_fingerprint
+from elpgv_dist.arrays import Array, Mask
+from elpgv_dist.errors import InputError, damage_reported
 from elpgv_dist.genotypes.calls import OVERSHOOT, PLACEHOLDERS, count_alleles, may_be_haploid, merge_dosages
-from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites
+from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites, variant_table
 from elpgv_dist.genotypes.loaded import checked_arrays
-from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, damage_reported, derive, spans
+from elpgv_dist.genotypes.non_markers import NOT_MARKERS
+from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, derive, spans
 from elpgv_dist.genotypes.store import CALLS, LABELS, checked_store
-from elpgv_dist.genotypes.strays import NOT_MARKERS
+from elpgv_dist.runtime.fingerprints import file_fingerprint
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from elpgv_dist.zarr_stores import CheckedStore
+    from elpgv_dist.runtime.zarr_stores import CheckedStore
 
 # In order of preference: dosages win over hard calls.
 _CALLS = ("call_dosage", "call_DS", "call_genotype")
@@ -51,7 +52,7 @@ def _fetch_stored(store: CheckedStore, name: str, variants: slice, samples: slic
     return partial(_read_stored, store, name, variants, samples)
 
 
-def _read_stored(store: CheckedStore, name: str, variants: slice, samples: slice) -> NDArray[Any]:
+def _read_stored(store: CheckedStore, name: str, variants: slice, samples: slice) -> Array:
     with store.damage_explained():
         return store.array(name)[variants, samples]
 
@@ -74,7 +75,7 @@ def _fetch_array(arrays: Mapping[str, Any], name: str, variants: slice, samples:
     return partial(_compute, dask.optimize(piece)[0])
 
 
-def _compute(piece: Any) -> NDArray[Any]:
+def _compute(piece: Any) -> Array:
     """Compute a Dask array inside a task, fetching those of its chunks that are persisted on workers."""
     import dask.array
 
@@ -92,9 +93,9 @@ class _Markers:
 
     origin: str
     allele: NDArray[np.int16]
-    unknown: NDArray[np.bool_] | None
-    contig: NDArray[Any] | None
-    position: NDArray[Any] | None
+    unknown: Mask | None
+    contig: Array | None
+    position: Array | None
 
     def __getitem__(self, rows: slice) -> _Markers:
         columns = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
@@ -165,12 +166,12 @@ def _has_values(arrays: Mapping[str, Any], fetch: Fetch, name: str) -> bool:
 
 
 def _variants(
-    labels: Mapping[str, NDArray[Any]],
+    labels: Mapping[str, Array],
     attributes: Mapping[Any, Any],
     n_sites: int,
     width: int | None,
     placeholders: tuple[str, ...],
-) -> tuple[pd.DataFrame, NDArray[Any], NDArray[np.int16], NDArray[np.bool_] | None]:
+) -> tuple[pd.DataFrame, Array, NDArray[np.int16], Mask | None]:
     """The markers; and for each its site, the number of its allele, and which of its site's are placeholders."""
     table = labels.get("variant_allele", np.empty((n_sites, 0), object))
     table = as_text(table.ravel()).reshape(table.shape)[:, :width]
@@ -181,12 +182,14 @@ def _variants(
         table = np.where(unknown, "", table)
         order = np.argsort(table[:, 1:] == "", axis=1, kind="stable") + 1
         table[:, 1:] = np.take_along_axis(table, order, axis=1)
-    variants, sites, alleles = split_sites(
-        [site[:2] + [allele for allele in site[2:] if allele] for site in table.tolist()],
-        id=labels.get("variant_id"),
-        contig=_contigs(labels, attributes),
-        position=labels.get("variant_position"),
-    )
+    places = {"id": labels.get("variant_id"), "position": labels.get("variant_position")}
+    places["contig"] = _contigs(labels, attributes)
+    if table.shape[1] == 2:
+        variants = variant_table(n_sites, ref=table[:, 0], alt=table[:, 1], **places)
+        sites, alleles = np.arange(n_sites), np.ones(n_sites, np.int16)
+    else:
+        listed = [site[:2] + [allele for allele in site[2:] if allele] for site in table.tolist()]
+        variants, sites, alleles = split_sites(listed, **places)
     if order is None:
         return variants, sites, alleles.astype(np.int16), None
     if (is_block := unknown[:, 1] & (table[:, 1] == "")).any():
@@ -195,7 +198,7 @@ def _variants(
     return variants, sites, order[sites, alleles - 1].astype(np.int16), unknown[sites]
 
 
-def _contigs(labels: Mapping[str, NDArray[Any]], attributes: Mapping[Any, Any]) -> NDArray[Any] | None:
+def _contigs(labels: Mapping[str, Array], attributes: Mapping[Any, Any]) -> Array | None:
     numbers = labels.get("variant_contig")
     names = labels.get("contig_id", attributes.get("contigs"))
     return numbers if numbers is None or names is None else as_text(names)[numbers]
@@ -207,13 +210,7 @@ def _dosage_ploidy(fetch: Fetch, name: str) -> int:
 
 
 def _locate(
-    fetch: Fetch,
-    fields: list[str],
-    sites: NDArray[Any],
-    markers: _Markers,
-    dosages: bool,
-    variants: slice,
-    samples: slice,
+    fetch: Fetch, fields: list[str], sites: Array, markers: _Markers, dosages: bool, variants: slice, samples: slice
 ) -> Read:
     wanted = sites[variants]
     span = slice(int(wanted[0]), int(wanted[-1]) + 1) if len(wanted) else slice(0, 0)
@@ -228,7 +225,7 @@ def _read(decode: Callable[..., Any], reads: list[Read], rows: Any, markers: _Ma
     return as_dosages(block) if dosages else block
 
 
-def _known(markers: _Markers, calls: NDArray[Any]) -> NDArray[Any]:
+def _known(markers: _Markers, calls: Array) -> Array:
     """Calls as integers, in which a placeholder is a missing allele."""
     if calls.dtype.kind != "i":
         # `Dataset.where` and fill values turn calls into floats, with NaN for missing.
@@ -239,17 +236,17 @@ def _known(markers: _Markers, calls: NDArray[Any]) -> NDArray[Any]:
     return calls
 
 
-def _counts(markers: _Markers, calls: NDArray[Any]) -> NDArray[Any]:
+def _counts(markers: _Markers, calls: Array) -> Array:
     return count_alleles(_known(markers, calls), markers.allele)
 
 
-def _dosages(markers: _Markers, values: NDArray[Any], mask: NDArray[Any] | None = None) -> NDArray[Any]:
+def _dosages(markers: _Markers, values: Array, mask: Array | None = None) -> Array:
     if values.ndim == 3:
         values = values[np.arange(len(values)), :, markers.allele - 1]
     return values if mask is None else np.where(mask, np.float32("nan"), values)
 
 
-def _from_ds(markers: _Markers, values: NDArray[Any], calls: NDArray[Any] | None = None) -> NDArray[Any]:
+def _from_ds(markers: _Markers, values: Array, calls: Array | None = None) -> Array:
     """Dosages by the rules of a VCF file."""
     values, rows = np.atleast_3d(values), np.arange(len(values))
     if not values.size:

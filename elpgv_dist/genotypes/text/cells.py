@@ -9,17 +9,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.spool import BATCH_CELLS
-from elpgv_dist.genotypes.text.layout import Layout, split
-from elpgv_dist.genotypes.text.lines import numbered_lines
+from elpgv_dist.genotypes.text.layout import Layout
+from elpgv_dist.tables.headings import SUMMARY_LABEL
+from elpgv_dist.tables.separators import split
+from elpgv_dist.tables.text import numbered_lines
 
-_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average"}
+_SUMMARY = re.compile(SUMMARY_LABEL)
+# Of the summary labels, these may also be an animal's name.
+_NAMES = ("min", "max", "sd", "std", "count", "median")
 _MAP_ROWS = {"chr", "chrom", "chromosome", "pos", "position", "cm", "maf", "callrate", "call rate", "call_rate"}
 
 
@@ -31,7 +34,7 @@ class Cells:
     layout: Layout
     lines: list[int]
     labels: list[list[str]]
-    codes: NDArray[Any]
+    codes: Array
     texts: list[str]
 
     def fault(self, code: int, problem: str) -> InputError:
@@ -58,7 +61,7 @@ def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
         if match is None:
             raise _ragged(path, layout, number, len(split(line, layout.separator)))
         row = [_unquoted(text) for text in match.groups()]
-        if row[0].lower() in _SUMMARY_ROWS:
+        if _SUMMARY.fullmatch(row[0].lower()) and row[0].lower() not in _NAMES:
             raise InputError(f"{path}, line {number}: '{row[0]}' is a summary, not a row of genotypes; remove it")
         if layout.format == "table" and row[0].lower() in _MAP_ROWS:
             raise InputError(
@@ -121,7 +124,7 @@ def _ragged(path: Path, layout: Layout, line: int, count: int) -> InputError:
     )
 
 
-def _encode(path: Path, layout: Layout, lines: list[int], calls: list[str]) -> tuple[NDArray[Any], list[str]]:
+def _encode(path: Path, layout: Layout, lines: list[int], calls: list[str]) -> tuple[Array, list[str]]:
     import pyarrow as pa
     import pyarrow.compute as pc
 

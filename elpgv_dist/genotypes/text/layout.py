@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 import sys
 from collections.abc import Sequence
@@ -10,35 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.genotypes.reading import uncompressed
 from elpgv_dist.genotypes.text import signatures
 from elpgv_dist.genotypes.text.letters import is_letter_call, is_no_call
-from elpgv_dist.genotypes.text.lines import numbered_lines
 from elpgv_dist.genotypes.text.numbers import Hints, is_missing, is_number
+from elpgv_dist.tables import headings
+from elpgv_dist.tables.separators import find_separator, split
+from elpgv_dist.tables.text import numbered_lines, uncompressed
 
-# The headings of columns that hold labels, in lower case and without punctuation.
-_ROLES = {
-    "sample": "iid sample samples sampleid samplename taxa taxon line lines lineid linename individual individuals "
-    "individualid ind indiv indid animal animalid gid accession clone strain variety cultivar germplasm "
-    "germplasmname entry subject subjectid hybrid designation",
-    "marker": "marker markers markerid markername snp snps snpid snpname rs rsid locus loci variant variantid "
-    "probesetid alleleid site",
-    "name": "id ids name names genotype genotypes",
-    "family": "fid family familyid",
-    "contig": "chr chrid chrom chromosome contig scaffold lg linkagegroup",
-    "position": "pos position bp positionbp posbp physicalposition basepair",
-    "ref": "ref reference refallele a2 allele2 allelea",
-    "alt": "alt alternate altallele a1 allele1 alleleb",
-    "counted": "counted",
-    "alleles": "allele alleles",
-    "relative": "pat mat sire dam father mother",
-    "statistic": "maf callrate missing missingrate freq frequency allelefreq allelefrequency heterozygosity hwe",
-    "other": "cm strand assembly center protlsid assaylsid panel panellsid qccode sex gender phenotype population pop "
-    "breed index unnamed0 note notes comment comments remarks rep replicate block plot plate well batch year age "
-    "generation group trial location",
-}
 _ID_ROLES = ("marker", "sample", "name")
-_ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
 # The head is at least so many lines and characters, unless it is already long.
 _HEAD_LINES, _HEAD_CHARACTERS, _LONG_HEAD = 40, 1 << 16, 1 << 22
 _MANY_CELLS = 1 << 20
@@ -64,18 +42,6 @@ class Layout:
     skipped: dict[int, str] = field(default_factory=dict)
 
 
-def split(line: str, separator: str) -> list[str]:
-    """A line's fields, without quotes or the spaces around them."""
-    if separator == " ":
-        line = line.strip().replace("\t", " ")
-    if '"' not in line:
-        return line.split() if separator == " " else [text.strip() for text in line.split(separator)]
-    try:
-        return [text.strip() for text in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:  # a quote that is never closed, or a huge cell
-        return line.split(separator)
-
-
 def find_layout(path: Path, hints: Hints) -> Layout:
     """The layout of a ped, tped, raw, HapMap or BIMBAM file, or of a table with a header."""
     suffix = uncompressed(path).suffix.lower()
@@ -84,7 +50,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     head, missing = _head(path), hints.missing
     if suffix in _PLINK_TEXT:
         return _plink_layout(head, *_PLINK_TEXT[suffix])
-    separator = _separator([line for _, line in head])
+    separator = find_separator([line for _, line in head[-5:]])
     rows = [(number, _shared(split(line, separator))) for number, line in head]
     # An Illumina report has a section of settings, and then markers in rows.
     data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
@@ -124,22 +90,6 @@ def _head(path: Path) -> list[tuple[int, str]]:
     return head
 
 
-def _separator(lines: Sequence[str]) -> str:
-    """The first separator that splits the last lines; a decimal comma thus loses to a semicolon or a tab."""
-    last = lines[-5:]
-    for separator in "\t;,|":
-        if separator == "|" and any(re.search(r"\s\w\|\w(\s|$)", line) for line in last):
-            break  # phased calls, separated by spaces
-        if separator == ";" and all(line.count(",") > 2 * (line.count(";") + 1) for line in last[-2:]):
-            continue  # too many commas for decimal ones, so the semicolons are in notes
-        counts = sorted(line.count(separator) for line in last)[-2:]
-        # A few tabs may set off labels from calls that spaces separate, and a few commas may be part of names.
-        words = min(len(line.replace(separator, "").split()) for line in last[-2:])
-        if counts[0] and 4 * (counts[0] + 1) >= words:
-            return separator
-    return " "
-
-
 def _is_call(text: str, missing: Sequence[str]) -> bool:
     return is_missing(text, missing) or is_number(text) or is_letter_call(text) or is_no_call(text)
 
@@ -155,7 +105,7 @@ def _title_rows(rows: Sequence[Sequence[str]], missing: Sequence[str]) -> int:
     usual = widths[-2] if len(widths) > 2 else widths[-1]
     for place, fields in enumerate(rows[:-1]):
         below = rows[place + 1]
-        above_calls = not _role(below[0]) and _is_call(below[_filled(below) - 1], missing)
+        above_calls = not headings.role(below[0]) and _is_call(below[_filled(below) - 1], missing)
         if _filled(fields) >= usual or (above_calls and 2 * _filled(fields) > usual):
             return place
     return len(rows) - 1
@@ -184,11 +134,6 @@ def _bimbam_layout(head: Sequence[tuple[int, str]], number: int) -> Layout:
     separator = "," if "," in line else " "
     width = _filled(split(line, separator)) - 3
     return Layout("BIMBAM", separator, number, 3, width, {"marker": 0, "alt": 1, "ref": 2}, markers_in_rows=True)
-
-
-def _role(heading: str) -> str | None:
-    # TASSEL heads its column of taxa with <Marker>, as the markers run along that row.
-    return "sample" if heading.lower() == "<marker>" else _ROLE_OF.get(re.sub(r"[\W_]", "", heading.lower()))
 
 
 def _table_layout(path: Path, separator: str, rows: Sequence[tuple[int, list[str]]], hints: Hints) -> Layout:
@@ -221,7 +166,7 @@ class _Columns:
         self.marked = [place for place, heading in enumerate(header) if _CALLS_OF.search(heading)]
         # The middle of a table is the part most surely made of calls.
         middle = self.marked[:20] or range(len(header) // 2, len(header))[:20]
-        texts = [text for place in middle if not _role(header[place]) for text in self.filled(place)]
+        texts = [text for place in middle if not headings.role(header[place]) for text in self.filled(place)]
         letters, numbers = sum(map(is_letter_call, texts)), sum(map(is_number, texts))
         self.letters = letters > numbers
         self._of_one_kind = len(middle) > 4 and max(letters, numbers) > 3 * min(letters, numbers)
@@ -243,20 +188,20 @@ class _Columns:
             end -= 1
         # Names of markers and samples mostly end in a digit, which spares a wide table the closer look.
         inner = [place for place in range(lead, end) if not header[place][-1:].isdigit()]
-        inner = [place for place in inner if not header[place] or _role(header[place]) == "statistic"]
+        inner = [place for place in inner if not header[place] or headings.role(header[place]) == "statistic"]
         return lead, {place - lead: header[place] for place in (*inner, *range(end, len(header)))}
 
     def _is_leading_label(self, place: int) -> bool:
-        heading, role = self.header[place], _role(self.header[place])
+        heading, role = self.header[place], headings.role(self.header[place])
         if re.fullmatch(r"a[12]", heading.lower()):
             # A1 and A2 also name samples and markers.
             return all(text.isalpha() for text in self.filled(place)) and not self.letters
-        if role == "relative" and _role(self.header[0]) == "marker":
+        if role == "relative" and headings.role(self.header[0]) == "marker":
             return False  # the parents of a cross
         return bool(role) or not heading or self._strange_share(place) > 0.5
 
     def _is_later_label(self, place: int) -> bool:
-        heading, role = self.header[place], _role(self.header[place])
+        heading, role = self.header[place], headings.role(self.header[place])
         if role in ("statistic", "other", "contig", "position") or (role and heading.lower().startswith("allele")):
             return True
         # Nothing but a heading tells an empty column of notes from a sample that failed.
@@ -288,12 +233,12 @@ def _check_columns(
         what = "is a map of markers, with no calls" if any(map(_is_place, columns.header)) else "has no column of calls"
         raise InputError(f"{path} {what}; give only the files that hold genotypes")
     for heading in skipped.values():
-        if _role(heading) in _ID_ROLES and all(_is_call(text, ()) for text in ids):
+        if headings.role(heading) in _ID_ROLES and all(_is_call(text, ()) for text in ids):
             raise InputError(f"{path} has its column {quoted(heading)} after the calls; move it to the front")
 
 
 def _is_place(heading: str) -> bool:
-    return _role(heading) in ("contig", "position")
+    return headings.role(heading) in ("contig", "position")
 
 
 def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) -> bool:
@@ -302,31 +247,31 @@ def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) 
     if not all(_is_call(name, missing) for name in distinct):
         return False
     small = all(not is_number(name) or re.fullmatch(r"-?[0-4]([.,]\d+)?", name) for name in distinct)
-    return len(distinct) < len(names) or (small and bool(corner) and not _role(corner))
+    return len(distinct) < len(names) or (small and bool(corner) and not headings.role(corner))
 
 
-def _roles(headings: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, int]:
+def _roles(names: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, int]:
     roles: dict[str, int] = {}
-    for place, heading in enumerate(headings):
-        roles.setdefault(_role(heading) or ("unknown" if heading else "unnamed"), place)
-    if "sample" in roles and "marker" in roles and headings[roles["marker"]].lower() == "site":
+    for place, heading in enumerate(names):
+        roles.setdefault(headings.role(heading) or ("unknown" if heading else "unnamed"), place)
+    if "sample" in roles and "marker" in roles and names[roles["marker"]].lower() == "site":
         del roles["marker"]  # where the sample was taken
-    if "iid" in (lower := [heading.lower().lstrip("#") for heading in headings]):
+    if "iid" in (lower := [heading.lower().lstrip("#") for heading in names]):
         roles["sample"] = lower.index("iid")
     if "counted" in roles:
         # PLINK's traw calls the other allele ALT.
         roles["ref"], roles["alt"] = roles.get("alt", roles.get("ref", 0)), roles["counted"]
-    filled = [place for place in range(len(headings)) if any(fields[place : place + 1] != [""] for fields in body)]
+    filled = [place for place in range(len(names)) if any(fields[place : place + 1] != [""] for fields in body)]
     row_numbers = [fields[0] for fields in body] in ([str(first + n) for n in range(len(body))] for first in (0, 1))
-    unnamed = [place for place in filled if not headings[place] and not (row_numbers and "unknown" in roles)]
+    unnamed = [place for place in filled if not names[place] and not (row_numbers and "unknown" in roles)]
     choices = [roles[role] for role in _ID_ROLES if role in roles]
     choices += [*unnamed, *([roles["unknown"]] if "unknown" in roles else [])]
     if not choices:
         return roles
     # A column of names beside the IDs, which may be no more than a numbering of the rows.
-    others = [place for place, heading in enumerate(headings) if place != choices[0] and _holds_names(body, place)]
+    others = [place for place, heading in enumerate(names) if place != choices[0] and _holds_names(body, place)]
     for role, of_heading in (("second_id", ("sample", "name")), ("other_names", (None,))):
-        if "iid" not in lower and (places := [place for place in others if _role(headings[place]) in of_heading]):
+        if "iid" not in lower and (places := [place for place in others if headings.role(names[place]) in of_heading]):
             roles[role] = places[0]
     return {**roles, "id": choices[0]}
 

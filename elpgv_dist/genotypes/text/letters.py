@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.labels import ALL_HETEROZYGOUS
 from elpgv_dist.genotypes.text.numbers import is_missing
@@ -49,7 +49,7 @@ class Letters:
     def __init__(self, missing: Sequence[str]) -> None:
         self._missing = missing
         self._numbers: dict[Call, int] = {(): 0}
-        self._tables: dict[tuple[Any, ...], NDArray[Any]] = {}
+        self._tables: dict[tuple[Any, ...], Array] = {}
         self._unknown_letter: InputError | None = None
         self._parents: Call = ()
         self.missing_codes: set[str] = set()
@@ -59,7 +59,7 @@ class Letters:
         """Whether any cell so far held more than one allele, or a heterozygote's letter."""
         return any(len(call) > 1 and set(call) != {"-"} for call in self._numbers) or _H in self._numbers
 
-    def encode(self, cells: Cells) -> NDArray[Any]:
+    def encode(self, cells: Cells) -> Array:
         """A batch's calls as numbers; 0 is missing."""
         codes, size = cells.codes, len(cells.texts)
         if cells.layout.paired:
@@ -137,7 +137,7 @@ class Letters:
             raise self._unknown_letter
         return [tuple(_HETEROZYGOTES.get(call[0], call)) if len(call) == 1 else call for call in calls]
 
-    def count(self, codes: NDArray[Any], declared: Call) -> tuple[Call, NDArray[Any]]:
+    def count(self, codes: Array, declared: Call) -> tuple[Call, Array]:
         """One marker's alleles, and its counts of each but the first, of shape (those alleles, samples).
 
         Alleles that the file declares keep their order, and others follow from the commonest to the rarest.
@@ -176,7 +176,7 @@ class Letters:
         heterozygote = listed or ((*(seen or [ALL_HETEROZYGOUS]), _UNNAMED)[:2] if len(seen) <= 2 else ())
         return [heterozygote if call == _H else call for call in calls]
 
-    def _table(self, alleles: Call, calls: dict[int, Call]) -> NDArray[Any]:
+    def _table(self, alleles: Call, calls: dict[int, Call]) -> Array:
         table = np.full((max(len(alleles) - 1, 1), max(calls) + 1), -1, np.float32)
         for code, call in calls.items():
             if call:

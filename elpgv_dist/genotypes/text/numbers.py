@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.converted import Coding
+from elpgv_dist.genotypes.non_markers import NOT_MARKERS
 from elpgv_dist.genotypes.reading import is_whole
-from elpgv_dist.genotypes.strays import NOT_MARKERS
-from elpgv_dist.genotypes.text import behaviour
+from elpgv_dist.genotypes.text import missing_codes
 
 if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells
@@ -100,7 +100,7 @@ class Numbers:
         self._fractions: list[float] = []
         self._codes: set[str] = set()
 
-    def encode(self, cells: Cells) -> NDArray[Any]:
+    def encode(self, cells: Cells) -> Array:
         """A batch's values: int8 if they are whole, else float32."""
         values = np.array([self._value(cells, code) for code in range(len(cells.texts))], np.float32)
         self._see(values)
@@ -111,13 +111,13 @@ class Numbers:
         """Whether all the values seen are whole, and at most 2."""
         return not self._fractions and max(self._integers, default=0) <= 2
 
-    def see_only(self, blocks: Iterable[NDArray[Any]]) -> None:
+    def see_only(self, blocks: Iterable[Array]) -> None:
         """Let the coding rest on these encoded values, and forget the others."""
         self._integers, self._fractions = set(), []
         for block in blocks:
             self._see(np.unique(block))
 
-    def _see(self, values: NDArray[Any]) -> None:
+    def _see(self, values: Array) -> None:
         called = values[values != _ABSENT]
         whole = called == np.rint(called)
         self._integers.update(called[whole].astype(int).tolist())
@@ -141,7 +141,7 @@ class Numbers:
         self._codes.add(text)
         return _ABSENT
 
-    def coding(self, path: Path, example: NDArray[Any], ploidy: int | None) -> tuple[Coding, dict[str, Any]]:
+    def coding(self, path: Path, example: Array, ploidy: int | None) -> tuple[Coding, dict[str, Any]]:
         """The coding and its description, given some values (markers, samples) and the ploidy if that is known."""
         seen = [*self._integers, *self._fractions]
         if not seen:
@@ -180,7 +180,7 @@ class Numbers:
             return 1
         return ploidy or 2 * max(round(max(seen) / 2), 1)
 
-    def _clip(self, example: NDArray[Any], end: int, outward: int) -> bool:
+    def _clip(self, example: Array, end: int, outward: int) -> bool:
         """Move dosages beyond an end of their range back to it, if they are few and near, as imputed ones are."""
         beyond = [outward * (value - end) for value in self._fractions]
         outside = (outward * (example - end) > 0) & (example % 1 > 0)
@@ -195,7 +195,7 @@ class Numbers:
         """Whether the user said what the doubtful numbers are: calls, or -1 for a missing one."""
         return self._hints.all_calls or -1 in self._certain | (self._declared & self._integers)
 
-    def _two_is_missing(self, path: Path, example: NDArray[Any]) -> bool:
+    def _two_is_missing(self, path: Path, example: Array) -> bool:
         """Whether 2, the highest value, was declared missing and behaves so. Stop if it behaves so undeclared."""
         hints, declared, beside = self._hints, 2 in self._declared, -1 in self._integers
         if declared and (hints.ploidy == 1 or (hints.centred and beside)):
@@ -207,9 +207,9 @@ class Numbers:
             )
         if beside:
             expected = True if declared and not self._vouched else hints.centred if hints.ploidy else None
-            doubtful = behaviour.could_be_centred(np.rint(example), expected)
+            doubtful = missing_codes.could_be_centred(np.rint(example), expected)
         else:
-            doubtful = hints.ploidy is None and not self._fractions and behaviour.two_is_code(example)
+            doubtful = hints.ploidy is None and not self._fractions and missing_codes.two_is_code(example)
         if declared or not doubtful or self._vouched:
             return declared and doubtful
         if beside:
@@ -223,44 +223,44 @@ class Numbers:
             f"for it. {_IF_CALLS}"
         )
 
-    def _check_ends(self, path: Path, example: NDArray[Any], ploidy: int, centred: bool) -> None:
+    def _check_ends(self, path: Path, example: Array, ploidy: int, centred: bool) -> None:
         """Refuse codings that pass for others: 1/2/3 for triploid counts, and 0/1 with -1 for centred ones."""
         if self._fractions or self._vouched:
             return
-        if ploidy == 3 and not behaviour.follows_frequency(-example, 0):
+        if ploidy == 3 and not missing_codes.follows_frequency(-example, 0):
             raise InputError(
                 f"{path} seems to code its calls 1/2/3, with 0, if any, for a missing one; code them 0/1/2, with NA. "
                 "If they are a triploid's counts, give --missing call=none"
             )
-        if centred and "2" not in self._codes and behaviour.two_is_code(1 - example):
+        if centred and "2" not in self._codes and missing_codes.two_is_code(1 - example):
             raise InputError(
                 f"{path} has calls of 0 and 1, and -1, which behaves as a missing call; give --missing call=-1. "
                 f"{_IF_CALLS}"
             )
 
-    def _is_centred(self, path: Path, seen: Sequence[float], example: NDArray[Any]) -> bool:
+    def _is_centred(self, path: Path, seen: Sequence[float], example: Array) -> bool:
         if max(seen) > 1:
             return False
         if self._hints.centred:
             return True
         if -1 not in self._declared & self._integers or self._hints.all_calls:
             return any(-1 <= value < 0 for value in seen)
-        if self._hints.ploidy is None and behaviour.minus_one_is_call(example):
+        if self._hints.ploidy is None and missing_codes.minus_one_is_call(example):
             return True
-        if self._hints.ploidy is not None or behaviour.two_is_code(1 - example):
+        if self._hints.ploidy is not None or missing_codes.two_is_code(1 - example):
             return False
         raise InputError(
             f"{path} has calls from -1 to 1, and --missing=-1 may be meant for the phenotypes alone. If -1 marks a "
             "missing call, give --missing call=-1. If it is a call, add --missing call=none"
         )
 
-    def _ploidy(self, path: Path, highest: int, example: NDArray[Any]) -> int:
+    def _ploidy(self, path: Path, highest: int, example: Array) -> int:
         """The highest count, unless that may be a code for a missing call, as 3, 5 and 9 often are."""
         if highest <= 2:
             return highest
         below = max(value for value in (0, *self._integers, *self._fractions) if value < highest)
         unusual = highest % 2 or highest - below > 1
-        if highest - below > 2 or (unusual and not behaviour.follows_frequency(example, highest)):
+        if highest - below > 2 or (unusual and not missing_codes.follows_frequency(example, highest)):
             raise InputError(
                 f"{path} has calls up to {below:g}, and then {highest}, which doesn't behave as an allele count. "
                 f"If it stands for a missing call, give --missing call={highest}"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from elpgv_dist.arrays import Array
 
 _MARKER = re.compile(
     r"rs\d|.*snp|.*marker|mrk|locus|variant|m[_.]?\d+$|ax-\d|d\d+mit\d|chr\w+[_:.]\d|\w*\d[_:]\d{4,}($|[_:][ACGT])",
@@ -27,7 +27,7 @@ def by_known_markers(rows: Sequence[str], columns: Sequence[str], markers: Seque
     return None if in_rows == in_columns else in_rows
 
 
-def by_appearance(rows: Sequence[str], columns: Sequence[str], example: NDArray[Any]) -> bool | None:
+def by_appearance(rows: Sequence[str], columns: Sequence[str], example: Array) -> bool | None:
     """True if the rows look like markers, by their names or else by some of their values (NaN is missing).
 
     Markers differ in allele frequency far more than samples differ in their mean call. With no clear sign
@@ -37,7 +37,7 @@ def by_appearance(rows: Sequence[str], columns: Sequence[str], example: NDArray[
     if abs(score) > 0.5:
         return score > 0
     along_rows, along_columns = _spread(example), _spread(example.T)
-    least = 0.02 * np.nanvar(example)
+    least = 0.02 * float(np.nanvar(example))
     if along_rows > max(_CLEAR_RATIO * along_columns, least):
         return True
     unclear = along_columns <= max(_CLEAR_RATIO * along_rows, least) and min(example.shape) >= _FEWEST
@@ -49,7 +49,7 @@ def _name_score(names: Sequence[str]) -> float:
     return sum(bool(_MARKER.match(name)) - bool(_SAMPLE.match(name)) for name in some) / len(some)
 
 
-def _spread(values: NDArray[Any]) -> float:
+def _spread(values: Array) -> float:
     """The variance among the rows' means, less twice what chance gives."""
     called = np.isfinite(values).sum(axis=1)
     if (called > 0).sum() < 2:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
+from elpgv_dist.arrays import Array, Floats, Mask, Texts
+from elpgv_dist.clusters.progress import report
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.converted import CALLS, Coding, Converted, spool_markers
 from elpgv_dist.genotypes.labels import split_sites, variant_table
+from elpgv_dist.genotypes.non_markers import measurements
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
-from elpgv_dist.genotypes.strays import measurements
 from elpgv_dist.genotypes.text import naming, orientation, signatures
 from elpgv_dist.genotypes.text.cells import Cells, read_cells
 from elpgv_dist.genotypes.text.layout import Layout, find_layout
@@ -26,7 +26,7 @@ from elpgv_dist.genotypes.text.letters import Letters, is_letter_call
 from elpgv_dist.genotypes.text.numbers import Hints, Numbers, is_missing, is_number
 
 # Narrow tiles, so that a few markers of all samples can be read back from a file that has samples in rows.
-_TILE_WIDTH = 1024
+TILE_WIDTH = 1024
 _EXAMPLE_SIDE = 1024
 # Among fewer markers, calls of nucleotides may show only two letters.
 _FEWEST_OF_A_CROSS = 10
@@ -45,19 +45,19 @@ class _Grid:
         rows, columns = int(self.spool.rows[-1]), int(self.spool.columns[-1])
         return (rows, columns) if self.markers_in_rows else (columns, rows)
 
-    def read(self, markers: slice, samples: slice) -> NDArray[Any]:
+    def read(self, markers: slice, samples: slice) -> Array:
         if self.markers_in_rows:
             return self.spool.block(self.file, markers, samples)()
         return np.ascontiguousarray(self.spool.block(self.file, samples, markers)().T)
 
-    def strips(self, samples: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+    def strips(self, samples: int) -> Iterator[tuple[slice, Array]]:
         """All the markers, a few at a time, in so many of the first samples."""
         n_markers, samples = self.shape[0], min(samples, self.shape[1])
-        for span in spans(n_markers, max(BATCH_CELLS // samples, 1 if self.markers_in_rows else _TILE_WIDTH)):
+        for span in spans(n_markers, max(BATCH_CELLS // samples, 1 if self.markers_in_rows else TILE_WIDTH)):
             report(1.0)
             yield span, self.read(span, slice(0, samples))
 
-    def example(self) -> NDArray[np.float32]:
+    def example(self) -> Floats:
         return self.read(*(slice(0, min(size, _EXAMPLE_SIDE)) for size in self.shape)).astype(np.float32)
 
 
@@ -90,29 +90,29 @@ def convert_text(path: Path, folder: Path, hints: Hints) -> Converted:
         grid.file.unlink()
     else:
         variants, example = variant_table(grid.shape[0], **markers), grid.example()
-        strays = _strays(grid, encoder, variants, hints) if layout.format == "table" else np.zeros(0, bool)
-        if strays.any():
-            encoder.see_only(strip[~strays[span]] for span, strip in grid.strips(grid.shape[1]))
-            variants["stray"], example = strays, example[~strays[: len(example)]]
+        non_markers = _non_markers(grid, encoder, variants, hints) if layout.format == "table" else np.zeros(0, bool)
+        if non_markers.any():
+            encoder.see_only(strip[~non_markers[span]] for span, strip in grid.strips(grid.shape[1]))
+            variants["non_marker"], example = non_markers, example[~non_markers[: len(example)]]
         if layout.format == "table" and not encoder.plain and not hints.all_calls:
-            _check_samples(path, grid, samples, strays)
+            _check_samples(path, grid, samples, non_markers)
         coding, details = encoder.coding(path, example, 2 if layout.format == "PLINK raw" else hints.ploidy)
         coding = replace(coding, transposed=not in_rows)
         grid.file.rename(folder / CALLS)
     return Converted(spool, coding, samples, families, variants, _description(path, layout, in_rows, details))
 
 
-def _strays(grid: _Grid, numbers: Numbers, variants: pd.DataFrame, hints: Hints) -> NDArray[np.bool_]:
+def _non_markers(grid: _Grid, numbers: Numbers, variants: pd.DataFrame, hints: Hints) -> Mask:
     """Which markers are traits or covariates. For a model's new samples, they are those that were so in training."""
     if hints.markers or numbers.plain:
         return variants["id"].isin(hints.not_markers).to_numpy()
     return measurements(variants, (strip for _, strip in grid.strips(_EXAMPLE_SIDE)))
 
 
-def _check_samples(path: Path, grid: _Grid, samples: NDArray[np.object_], strays: NDArray[np.bool_]) -> None:
+def _check_samples(path: Path, grid: _Grid, samples: Texts, non_markers: Mask) -> None:
     """Stop at a statistic of the markers that would pass for a sample."""
     markers = slice(0, min(grid.shape[0], _EXAMPLE_SIDE, max(BATCH_CELLS // len(samples), 16)))
-    block = grid.read(markers, slice(0, len(samples)))[~strays[markers]].T
+    block = grid.read(markers, slice(0, len(samples)))[~non_markers[markers]].T
     suspects = samples[measurements(variant_table(len(samples), id=samples), [block])]
     if names := [name for name in suspects if not any(map(str.isdigit, name))]:
         raise InputError(
@@ -128,11 +128,11 @@ def _has_letters(cells: Cells) -> bool:
 
 
 def _spool_cells(
-    batches: Iterator[Cells], layout: Layout, encode: Callable[[Cells], NDArray[Any]], target: Path
+    batches: Iterator[Cells], layout: Layout, encode: Callable[[Cells], Array], target: Path
 ) -> tuple[Spool, naming.Labels]:
     labels: dict[str, list[str]] = {role: [] for role in layout.roles}
     with target.open("wb") as file:
-        writer = SpoolWriter(file, layout.width // (1 + layout.paired) - len(layout.skipped), _TILE_WIDTH)
+        writer = SpoolWriter(file, layout.width // (1 + layout.paired) - len(layout.skipped), TILE_WIDTH)
         for cells in batches:
             writer.append(encode(cells))
             for role, place in layout.roles.items():
@@ -159,7 +159,7 @@ def _count_letters(
     ploidy = letters.finish(path, least_ploidy, n_markers >= _FEWEST_OF_A_CROSS and not any(declared))
     alleles = []
 
-    def blocks() -> Iterator[NDArray[Any]]:
+    def blocks() -> Iterator[Array]:
         for span, strip in grid.strips(n_samples):
             for codes, listed in zip(strip, declared[span], strict=True):
                 found, counts = letters.count(codes, listed)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.engine.vectors import Floats
-from elpgv_dist.methods.bayes.settings import Settings
+from elpgv_dist.arrays import Floats, Values
+from elpgv_dist.methods.bayes.settings import SamplerSettings
 
 SEGMENT = 100  # sweeps between the points where residuals are rebuilt, chains are judged, and state is saved
 FEWEST_SWEEPS = 800
@@ -24,7 +23,7 @@ class Segment:
     start: int
     stop: int
     values: Floats
-    traces: NDArray[np.float64]
+    traces: Values
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Averages:
     that start at 100, 200, 400 and so on, and the last three count, so the first eighth to quarter is left out.
     """
 
-    settings: Settings
+    settings: SamplerSettings
     epochs: list[tuple[int, Floats]] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
 
@@ -73,12 +72,12 @@ class Averages:
         sums = np.sum([sums[:, lane] for _, sums in self.epochs], axis=0)
         return sums / np.float32(self.segments[-1].stop - self.burn_in)
 
-    def traces(self) -> NDArray[np.float64]:
+    def traces(self) -> Values:
         """(parameters, lanes): the posterior means of the traced parameters."""
         lengths = [segment.stop - segment.start for segment in self.segments]
         return np.average([segment.traces for segment in self.segments], axis=0, weights=lengths)
 
-    def error(self) -> NDArray[np.float64] | None:
+    def error(self) -> Values | None:
         """Each lane's Monte Carlo error of genetic values, over their standard deviation, by the batch means method.
 
         A few long batches allow for long autocorrelation, and pooling over samples makes up for their number.

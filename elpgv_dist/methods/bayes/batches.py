@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Mask
+from elpgv_dist.columns import Column, training_rows
 from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.shards import fits_in_task
 from elpgv_dist.engine.vectors import MOST_LANES
 from elpgv_dist.methods.bayes.settings import Chain
-from elpgv_dist.methods.protocol import Column
-from elpgv_dist.phenotypes.records import Design
 
 # A chain imputes the rows that it does not train on, and mixes badly if they are many more than this.
 _LEAST_TRAINING_SHARE = 0.58
@@ -27,7 +26,7 @@ class Batch:
 
     chains: list[Chain]
     width: int
-    rows: NDArray[np.int64]
+    rows: Indices
     sharded: bool
 
     def repeats(self) -> list[tuple[int, Chain]]:
@@ -74,12 +73,11 @@ def most_alone(n_rows: int, n_markers: int, dosages: bool, sharded: bool, kept: 
     return 0 if sharded else min(int(ratio), 2 if kept else 16)
 
 
-def alike_columns(design: Design, columns: Sequence[Column]) -> list[list[Column]]:
+def alike_columns(columns: Sequence[Column]) -> list[list[Column]]:
     """Group columns so that each trains on most of the samples that its group trains on."""
-    groups: list[tuple[list[Column], NDArray[np.bool_], int]] = []
+    groups: list[tuple[list[Column], Mask, int]] = []
     for column in columns:
-        own = np.zeros(design.n_genotyped, bool)
-        own[design.genotyped_rows(column.training)] = True
+        own = column.response.design.record_counts(column.response.training) > 0
         size = int(own.sum())
         for position, (members, union, least) in enumerate(groups):
             if min(size, least) >= _LEAST_TRAINING_SHARE * np.count_nonzero(union | own):
@@ -91,20 +89,17 @@ def alike_columns(design: Design, columns: Sequence[Column]) -> list[list[Column
     return [members for members, _, _ in groups]
 
 
-def _rows(design: Design, chains: Sequence[Chain]) -> NDArray[np.int64]:
-    records = np.zeros(len(design.sample), bool)
-    for chain in chains:
-        records |= chain.column.training
-    return design.genotyped_rows(records)
+def _rows(chains: Sequence[Chain]) -> Indices:
+    return training_rows([chain.column for chain in chains])
 
 
-def batches(chains: list[Chain], design: Design, n_markers: int, dosages: bool, memory: int) -> list[Batch]:
+def batches(chains: list[Chain], n_markers: int, dosages: bool, memory: int) -> list[Batch]:
     """Cut chains with alike columns into batches. Sharded ones keep the same rows, and so share Gram matrices."""
-    rows = _rows(design, chains)
-    sharded = is_sharded(len(rows), n_markers, len(design.sample), dosages, memory)
+    rows, records = _rows(chains), len(chains[0].column.response.training)
+    sharded = is_sharded(len(rows), n_markers, records, dosages, memory)
     planned, done = [], 0
     alone = most_alone(len(rows), n_markers, dosages, sharded, any(chain.column.keep for chain in chains))
     for width in widths(len(chains), alone):
         own, done = chains[done : done + width], done + width
-        planned.append(Batch(own, width, rows if sharded else _rows(design, own), sharded))
+        planned.append(Batch(own, width, rows if sharded else _rows(own), sharded))
     return planned

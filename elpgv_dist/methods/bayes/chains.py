@@ -8,33 +8,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Floats, Indices
 from elpgv_dist.engine.draws import Stream, keys_of
-from elpgv_dist.engine.vectors import Floats, aligned, lanes_of
+from elpgv_dist.engine.vectors import aligned, lanes_of
 from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
-from elpgv_dist.files import is_intact
 from elpgv_dist.methods.bayes.averages import FEWEST_SWEEPS, Averages, Segment
 from elpgv_dist.methods.bayes.latent import RESIDUAL, update_latent
 from elpgv_dist.methods.bayes.priors import Priors
 from elpgv_dist.methods.bayes.records import lay_out
 from elpgv_dist.methods.bayes.schedules import Schedule
 from elpgv_dist.methods.bayes.settings import Chain
-from elpgv_dist.phenotypes.records import Design
+from elpgv_dist.runtime.files import is_intact
 
 _WATCHED_SAMPLES = 512
-_LEAST_SECONDS_BETWEEN_SAVES = 5.0
-_WORK_PER_SAVE = 50  # so that saving takes a fiftieth of the time at most
+LEAST_SECONDS_BETWEEN_SAVES = 5.0
+WORK_PER_SAVE = 50  # so that saving takes a fiftieth of the time at most
 
 
 class Chains:
     """The chains of one batch. Spare lanes repeat the last chain, and are ignored."""
 
-    def __init__(
-        self, chains: Sequence[Chain], width: int, design: Design, rows: NDArray[np.int64], marker_variances: Any
-    ) -> None:
+    def __init__(self, chains: Sequence[Chain], width: int, rows: Indices, marker_variances: Any) -> None:
         self._chains, filled = chains, [*chains, *[chains[-1]] * (width - len(chains))]
-        self._records, self.latent, self._scales = lay_out(design, filled, rows)
+        self._records, self.latent, self._scales = lay_out(filled, rows)
         variances = [scale.variance for scale in self._scales]
         self.priors = Priors([chain.settings for chain in filled], variances, marker_variances)
         self._keys = keys_of([(int(chain.column.seed), chain.settings.name, chain.repeat) for chain in filled])
@@ -108,9 +105,9 @@ class Chains:
         """Sweep until every chain has stopped, from the checkpoint if there is one, saving it now and then."""
         if is_intact(checkpoint):
             self._restore(checkpoint)
-        due = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
+        due = time.monotonic() + LEAST_SECONDS_BETWEEN_SAVES
         while len(self.details) < len(self._chains):
             if (now := time.monotonic()) >= due:
                 save_checkpoint(checkpoint, (self.sweeps, self._averages, self.details, self._arrays()))
-                due = now + max(_LEAST_SECONDS_BETWEEN_SAVES, _WORK_PER_SAVE * (time.monotonic() - now))
+                due = now + max(LEAST_SECONDS_BETWEEN_SAVES, WORK_PER_SAVE * (time.monotonic() - now))
             self._run_segment(schedule, report)

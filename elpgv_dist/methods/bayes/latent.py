@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Floats, Indices
 from elpgv_dist.engine.draws import Stream, gamma, larger, normal, normal_above, words
 from elpgv_dist.engine.jit import inline, lean_kernel
-from elpgv_dist.engine.vectors import Floats, Lanes, Vec, every, full, load, sqrt, store, where
+from elpgv_dist.engine.vectors import Lanes, Vec, every, full, load, sqrt, store, where
 
 RESIDUAL, SAMPLE, TERMS = range(3)  # rows of the arrays of variances; random terms follow from TERMS
 _SAMPLE, _LIABILITY, _COVARIATE, _LEVEL, _VARIANCE, _TARGET = range(20, 26)
@@ -32,12 +33,12 @@ class Records(NamedTuple):
     A variance with `df` 0 is not sampled; `scale` is its prior's.
     """
 
-    starts: NDArray[np.int64]
+    starts: Indices
     weight: Floats
     sign: Floats
     covariates: Floats
     codes: NDArray[np.int32]
-    level_starts: NDArray[np.int64]
+    level_starts: Indices
     level_weight: Floats
     sample_weight: Floats
     top_weight: Floats

@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from elpgv_dist.cluster.progress import TaskProgress, report
+from elpgv_dist.clusters.progress import TaskProgress, report
+from elpgv_dist.clusters.runner import Runner
+from elpgv_dist.columns import Column, Cost, Shape
 from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import tile_samples
@@ -21,14 +23,12 @@ from elpgv_dist.methods.bayes import batches
 from elpgv_dist.methods.bayes.batches import Batch
 from elpgv_dist.methods.bayes.chains import Chains
 from elpgv_dist.methods.bayes.schedules import STRIP, Schedule, Sharded, in_memory
-from elpgv_dist.methods.bayes.settings import Chain, Settings
-from elpgv_dist.methods.protocol import Column, Cost, Estimate, Problem, Shape
-from elpgv_dist.phenotypes.records import Design
-
-if TYPE_CHECKING:
-    from elpgv_dist.cluster.runner import Runner
+from elpgv_dist.methods.bayes.settings import Chain, SamplerSettings
+from elpgv_dist.methods.protocol import Estimate, Method, Problem
 
 _USUAL_SWEEPS = 2000
+# The latent step visits each record once for each term, and a visit costs as much as 8 more lanes.
+_LATENT_SECONDS = 0.4e-9
 _SHARDED_SLOWDOWN = 1.3  # two passes in place of one, and reading what is not cached
 _GRAM_FLOPS = 1e11
 _ROUND_TRIP_SECONDS = 0.02
@@ -50,14 +50,13 @@ def _pooled(parts: list[dict[str, Any]], chain: Chain) -> dict[str, Any]:
 def _sample(
     batch: Batch,
     genotypes: Packed,
-    design: Design,
     schedule: Schedule,
     checkpoint: Path,
     progress: Callable[[float], None],
     runner: Runner | None = None,
 ) -> list[Estimate]:
     lanes = [*enumerate(batch.chains), *batch.repeats()]
-    chains = Chains([chain for _, chain in lanes], batch.width, design, batch.rows, genotypes.variances)
+    chains = Chains([chain for _, chain in lanes], batch.width, batch.rows, genotypes.variances)
     chains.run(schedule, checkpoint, progress)
     groups = [[lane for lane, (own, _) in enumerate(lanes) if own == position] for position in range(len(batch.chains))]
     effects = np.column_stack([chains.effects[:, group].mean(axis=1) for group in groups])
@@ -67,11 +66,11 @@ def _sample(
     found = estimates(genotypes, columns, effects, details, runner)
     # Only now: a task that died in scoring would start from nothing, and its new checkpoints would pass for progress.
     checkpoint.unlink(missing_ok=True)
-    return [dataclasses.replace(own, liability=column.trait.binary) for own, column in zip(found, columns, strict=True)]
+    return [dataclasses.replace(own, family=column.family) for own, column in zip(found, columns, strict=True)]
 
 
-def _fit_in_task(batch: Batch, genotypes: Packed, design: Design, checkpoint: Path) -> list[Estimate]:
-    return _sample(batch, genotypes, design, in_memory(genotypes.load(batch.rows), batch.width), checkpoint, report)
+def _fit_in_task(batch: Batch, genotypes: Packed, checkpoint: Path) -> list[Estimate]:
+    return _sample(batch, genotypes, in_memory(genotypes.load(batch.rows), batch.width), checkpoint, report)
 
 
 def _fit_on_shards(batch: Batch, problem: Problem, label: str) -> list[Estimate]:
@@ -80,14 +79,14 @@ def _fit_on_shards(batch: Batch, problem: Problem, label: str) -> list[Estimate]
         schedule, checkpoint = Sharded(shards, workspace), workspace.checkpoint(label, "state")
         with TaskProgress(label, 1, None) as progress:
             update = partial(progress.update, 0)
-            return _sample(batch, problem.genotypes, problem.design, schedule, checkpoint, update, workspace.runner)
+            return _sample(batch, problem.genotypes, schedule, checkpoint, update, workspace.runner)
 
 
 def _fit_batches(planned: list[Batch], problem: Problem) -> dict[Chain, Estimate]:
     workspace, genotypes = problem.workspace, problem.genotypes
     whole, sharded = ([batch for batch in planned if batch.sharded is kind] for kind in (False, True))
     tasks = [
-        partial(_fit_in_task, batch, genotypes, problem.design, workspace.checkpoint("Sampling", "state", number))
+        partial(_fit_in_task, batch, genotypes, workspace.checkpoint("Sampling", "state", number))
         for number, batch in enumerate(whole)
     ]
     costs = [
@@ -107,7 +106,7 @@ def _fit_batches(planned: list[Batch], problem: Problem) -> dict[Chain, Estimate
 
 
 @dataclass(frozen=True)
-class Sampler(Settings):
+class Sampler(SamplerSettings, Method):
     """A Bayesian regression on all markers, fitted by Gibbs sampling. The default priors are BGLR's.
 
     Parameters
@@ -137,9 +136,7 @@ class Sampler(Settings):
     0.01
     """
 
-    @property
-    def additive(self) -> bool:
-        return True
+    additive = fits_records = True
 
     @classmethod
     def cost(cls, methods: Sequence[Self], shape: Shape) -> Cost:
@@ -148,13 +145,16 @@ class Sampler(Settings):
         widths = batches.widths(len(methods) * shape.columns, batches.most_alone(n, p, dosages, sharded, True))
         sweeps = max(method.iterations or _USUAL_SWEEPS for method in methods)
         seconds = sweeps * sum(batches.sweep_seconds(width, n, p, dosages) for width in widths)
+        visits = shape.records * max(1 + len(own.levels) + own.covariates for own in shape.outlines)
+        latent = sweeps * visits * sum(_LATENT_SECONDS * (8 + width) for width in widths)
         state, packed = batches.state_bytes(widths[0], n, p, shape.records), packed_bytes(n, p, dosages)
         plan = f"{len(methods) * shape.columns} chains in {len(widths)} batch{'es' * (len(widths) > 1)}"
+        plan += "" if all(method.iterations for method in methods) else f", if stable by {sweeps:,} sweeps"
         if not sharded:
-            return Cost(f"{plan}, in memory", seconds, packed + state + (4 * STRIP * p if dosages else 0))
+            return Cost(f"{plan}, in memory", seconds + latent, packed + state + (4 * STRIP * p if dosages else 0))
         block = block_width(n, p, dosages)
         seconds *= _SHARDED_SLOWDOWN
-        seconds += n * p * block / _GRAM_FLOPS + sweeps * len(widths) * p / block * _ROUND_TRIP_SECONDS
+        seconds += latent + n * p * block / _GRAM_FLOPS + sweeps * len(widths) * p / block * _ROUND_TRIP_SECONDS
         gram_task = 4 * block * (2 * block + 2 * tile_samples(n))
         return Cost(f"{plan}, on shards", seconds, gram_task, state, packed + 2 * p * (block + STRIP) + state)
 
@@ -162,13 +162,13 @@ class Sampler(Settings):
     def fit(cls, methods: Sequence[Self], problem: Problem, columns: Sequence[Column]) -> list[list[Estimate]]:
         genotypes, planned = problem.genotypes, []
         chains = {(k, column): Chain(method, column) for k, method in enumerate(methods) for column in columns}
-        for group in batches.alike_columns(problem.design, columns):
+        for group in batches.alike_columns(columns):
             # Chains of one method stop at about the same sweep, so they go next to each other.
             together: dict[object, list[Chain]] = {}
             for k, method in enumerate(methods):
                 together.setdefault(method.run_length, []).extend(chains[k, column] for column in group)
             for own in together.values():
                 shape = genotypes.n_markers, genotypes.dosages
-                planned += batches.batches(own, problem.design, *shape, problem.workspace.memory)
+                planned += batches.batches(own, *shape, problem.workspace.memory)
         found = _fit_batches(planned, problem)
         return [[found[chains[k, column]] for column in columns] for k in range(len(methods))]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from elpgv_dist.arrays import Floats
 from elpgv_dist.engine.draws import Stream, exp, larger, log, normal, uniform, words
 from elpgv_dist.engine.jit import lean_kernel
-from elpgv_dist.engine.vectors import Floats, Lanes, aligned, full, load, sqrt, store, where
+from elpgv_dist.engine.vectors import Lanes, aligned, full, load, sqrt, store, where
 
 NEVER = -1e30  # the log share of a class that a prior lacks
 _EFFECT = 0  # what the draws are for; priors.py and latent.py number theirs from 10 and 20

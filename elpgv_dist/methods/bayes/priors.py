@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from elpgv_dist.arrays import Floats
 from elpgv_dist.engine.draws import Stream, gamma, larger, log, magnitude, normal, uniform, words
 from elpgv_dist.engine.jit import lean_kernel
-from elpgv_dist.engine.vectors import Floats, Lanes, aligned, full, lanes_of, load, sqrt, store, where
+from elpgv_dist.engine.vectors import Lanes, aligned, full, lanes_of, load, sqrt, store, where
 from elpgv_dist.methods.bayes.mixture import NEVER, Mixture, new_mixture
-from elpgv_dist.methods.bayes.settings import Settings
+from elpgv_dist.methods.bayes.settings import SamplerSettings
 
 _MARKER, _SCALE, _SHARE, _STRETCH = range(10, 14)
 _CPI_START = 2000  # markers with an effect, at most
@@ -54,8 +55,10 @@ def stretch(state: Mixture, prior: Parameters, target: Floats, residuals: Floats
     factor = where((squares > 1e-6) & (factor > 0), factor, 1)
     scale, power = load(prior.scale, 0, lanes), load(prior.power, 0, lanes)
     new_scale = where(power > 0, scale * factor * factor, scale / (factor * factor))
-    odds = (power * load(prior.shape, 0, lanes) - 1) * log(factor) - load(prior.rate, 0, lanes) * (new_scale - scale)
-    accepted = log(uniform(third)) < odds
+    log_ratio = (power * load(prior.shape, 0, lanes) - 1) * log(factor) - load(prior.rate, 0, lanes) * (
+        new_scale - scale
+    )
+    accepted = log(uniform(third)) < log_ratio
     factor = where(accepted, factor, 1)
     store(prior.scale, 0, where(accepted, new_scale, scale))
     for j in range(len(state.effects)):
@@ -149,18 +152,18 @@ class _Prior(NamedTuple):
     counts: Sequence[float] = ()
 
 
-def _bayes_ab(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
+def _bayes_ab(settings: SamplerSettings, per_marker: float, n_markers: int) -> _Prior:
     variance, shape = per_marker / settings.share, settings.scale_shape
     scale = variance * (settings.df + 2)
     return _Prior(own_variances, variance, scale, shape, (shape - 1) / scale, 2, (1 - settings.share, settings.share))
 
 
-def _common(settings: Settings, variance: float, *classes: Sequence[float]) -> _Prior:
+def _common(settings: SamplerSettings, variance: float, *classes: Sequence[float]) -> _Prior:
     shape, rate = settings.df / 2, variance * (settings.df + 2) / 2
     return _Prior(common_variance, variance, 1 / variance, shape, rate, -2, *classes)
 
 
-def _bayes_cpi(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
+def _bayes_cpi(settings: SamplerSettings, per_marker: float, n_markers: int) -> _Prior:
     """The share moves by about one over the root of the number of effects a sweep, so it starts low."""
     counts = [settings.share_counts * share for share in (1 - settings.share, settings.share)]
     start = min(settings.share, 0.1, _CPI_START / n_markers)
@@ -168,7 +171,7 @@ def _bayes_cpi(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
     return prior._replace(scale=start / per_marker)
 
 
-def _bayes_r(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
+def _bayes_r(settings: SamplerSettings, per_marker: float, n_markers: int) -> _Prior:
     """The classes start with equal parts of the genetic variance, as far as the markers go round."""
     relative = settings.class_variances
     shares = [min(1 / (len(relative) * n_markers * part), 1 / (len(relative) + 1)) for part in relative]
@@ -176,7 +179,7 @@ def _bayes_r(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
     return _common(settings, per_marker * n_markers, [1 - sum(shares), *shares], relative, counts)
 
 
-def _lasso(settings: Settings, per_marker: float, n_markers: int) -> _Prior:
+def _lasso(settings: SamplerSettings, per_marker: float, n_markers: int) -> _Prior:
     scale, shape = 2 / per_marker, settings.scale_shape
     return _Prior(exponential_variances, per_marker, scale, shape, (shape - 1) / scale, -2, (0.0, 1.0))
 
@@ -187,7 +190,9 @@ _PRIORS = {"bayesa": _bayes_ab, "bayesb": _bayes_ab, "bayescpi": _bayes_cpi, "ba
 class Priors:
     """The priors of a batch, and the markers' state that they govern."""
 
-    def __init__(self, lanes: Sequence[Settings], variances: Sequence[float], marker_variances: np.ndarray) -> None:
+    def __init__(
+        self, lanes: Sequence[SamplerSettings], variances: Sequence[float], marker_variances: np.ndarray
+    ) -> None:
         """`variances` is each lane's var(y), on the scale that its chain works on."""
         width, n_markers, total = len(lanes), len(marker_variances), float(marker_variances.sum())
         priors = [

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.engine.vectors import Floats, aligned
+from elpgv_dist.arrays import Array, Floats, Indices, Mask, Values
+from elpgv_dist.engine.vectors import aligned
+from elpgv_dist.families.base import Observed
 from elpgv_dist.methods.bayes.latent import RESIDUAL, SAMPLE, TERMS, Latent, Records
 from elpgv_dist.methods.bayes.settings import Chain
 from elpgv_dist.phenotypes.records import Design
 
-# Prior variances of fixed effects. They are as good as flat, but keep a probit level with no cases finite.
-_VAGUE = 1e4
-_VAGUE_PROBIT = 25.0
 
-
-class Scale(NamedTuple):
+class LaneUnits(NamedTuple):
     """A chain works on (y - mean) / `unit`, where var(y) is `variance`, with weights divided by `weight`."""
 
     unit: float
@@ -26,21 +24,14 @@ class Scale(NamedTuple):
     weight: float
 
 
-def _by_group(groups: NDArray[Any], values: Floats, size: int) -> Floats:
+def _by_group(groups: Array, values: Floats, size: int) -> Floats:
     sums = aligned(size, values.shape[1])
     for lane in range(values.shape[1]):
         sums[:, lane] = np.bincount(groups, values[:, lane], minlength=size)[:size]
     return sums
 
 
-def _training(design: Design, chain: Chain) -> NDArray[np.bool_]:
-    """An ungenotyped sample is a fixed effect, so it tells nothing unless it has several records."""
-    training = chain.column.training
-    repeats = np.bincount(design.sample[training], minlength=design.sample.max() + 1)[design.sample] > 1
-    return training & ((design.sample < design.n_genotyped) | repeats)
-
-
-def _basis(covariates: NDArray[np.float64]) -> Floats:
+def _basis(covariates: Values) -> Floats:
     """The intercept and uncorrelated combinations of the covariates, of unit size, so that single draws mix well."""
     centred = covariates - covariates.mean(axis=0)
     varying = np.ptp(covariates, axis=0) > 0
@@ -49,11 +40,11 @@ def _basis(covariates: NDArray[np.float64]) -> Floats:
     return np.vstack([np.ones(len(covariates)), basis]).astype(np.float32, order="C")
 
 
-def _terms(design: Design, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+def _terms(design: Design, used: Mask) -> tuple[NDArray[np.int32], Indices]:
     """The level numbers of the random terms and then of the fixed ones, with where each term's numbers start."""
     terms = [term.codes[used] for term in (*design.random, *design.factors)]
-    if design.sample[used].max() >= design.n_genotyped:
-        terms.append(np.maximum(design.sample[used] - design.n_genotyped + 1, 0))
+    if not design.genotyped[used].all():
+        terms.append(design.ungenotyped_codes[used] + 1)
     codes, starts = np.empty((len(terms), used.sum()), np.int32), np.zeros(len(terms) + 1, np.int64)
     for k, term in enumerate(terms):
         levels, own = np.unique(term, return_inverse=True)
@@ -61,38 +52,35 @@ def _terms(design: Design, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], 
     return codes, starts
 
 
-def _fill_response(
-    chain: Chain, response: NDArray[Any], lane: int, fixed: Records, state: Latent
-) -> tuple[float, float]:
-    """Put in a lane's standardised response, or its starting liabilities. Returns its unit and variance."""
-    training = fixed.weight[:, lane] > 0
-    y = response[training]
-    given, varies = chain.settings.phenotypic_variance, bool(np.ptp(y) > 0)
-    if chain.column.trait.binary:
-        fixed.sign[training, lane] = state.liability[training, lane] = state.errors[training, lane] = 2 * y - 1
-        return float(varies), given or 1.0  # BGLR takes var(y) from standard normal liabilities
-    variance = given or (float(y.var(ddof=1)) if varies else 0.0)
-    state.errors[training, lane] = (y - y.mean()) / np.sqrt(variance or 1.0)
-    return float(np.sqrt(variance)), 1.0
+def _fill_lane(chain: Chain, seen: Observed, lane: int, random: list[int], fixed: Records, state: Latent) -> None:
+    """Put in a lane's starting values and its priors.
 
-
-def _fill_variances(chain: Chain, variance: float, lane: int, random: list[int], fixed: Records, state: Latent) -> None:
-    """The errors take the prior's whole share that is not genetic, and each other random effect a part of it."""
-    df, binary = chain.settings.df, chain.column.trait.binary
-    other = variance * (1 - chain.settings.r2)
-    fixed.vague[0, lane] = state.variances[TERMS:, lane] = _VAGUE_PROBIT if binary else _VAGUE
-    modes = {row: other / (len(random) + 1) for row in random} | ({} if binary else {RESIDUAL: other})
+    The errors take the prior's whole share that is not genetic, and each other random effect a part of it.
+    """
+    training, df, other = fixed.weight[:, lane] > 0, chain.settings.df, seen.variance * (1 - chain.settings.r2)
+    state.errors[training, lane] = seen.start
+    fixed.vague[0, lane] = state.variances[TERMS:, lane] = seen.fixed_variance
+    modes = {row: other / (len(random) + 1) for row in random}
+    if seen.signs is None:
+        modes[RESIDUAL] = other
+    else:
+        fixed.sign[training, lane], state.liability[training, lane] = seen.signs, seen.start
     state.variances[RESIDUAL, lane] = 1
     for row, mode in modes.items():
         fixed.df[row, lane], fixed.scale[row, lane], state.variances[row, lane] = df, mode * (df + 2), mode
 
 
-def lay_out(design: Design, chains: Sequence[Chain], rows: NDArray[np.int64]) -> tuple[Records, Latent, list[Scale]]:
+def lay_out(chains: Sequence[Chain], rows: Indices) -> tuple[Records, Latent, list[LaneUnits]]:
     """The fixed arrays, the starting state, and each lane's scale. `rows` are the batch's genotyped samples."""
-    masks = [_training(design, chain) for chain in chains]
+    design = chains[0].column.response.design
+    masks = [design.without_lone_ungenotyped(chain.column.response.training) for chain in chains]
+    observed = [
+        chain.column.family.latent(chain.column.response.by_record[mask], chain.settings.phenotypic_variance)
+        for chain, mask in zip(chains, masks, strict=True)
+    ]
     used = np.any(masks, axis=0)
     width, n_records, n = len(chains), int(used.sum()), len(rows)
-    sample = np.searchsorted(rows, design.sample[used])  # n for the ungenotyped
+    sample = np.searchsorted(rows, design.individual[used])  # n for the ungenotyped
     weight, mean_weights = aligned(n_records, width), [float(design.weight[mask].mean()) for mask in masks]
     for lane, mask in enumerate(masks):
         weight[:, lane] = (design.weight * mask)[used] / mean_weights[lane]
@@ -101,7 +89,7 @@ def lay_out(design: Design, chains: Sequence[Chain], rows: NDArray[np.int64]) ->
     level_weight, sample_weight = aligned(n_levels, width), _by_group(sample, weight, n)
     for term in codes:
         level_weight += _by_group(term, weight, n_levels)
-    n_signs = n_records if any(chain.column.trait.binary for chain in chains) else 0
+    n_signs = n_records if any(seen.signs is not None for seen in observed) else 0
     fixed = Records(
         np.searchsorted(sample, np.arange(n + 1)),
         weight,
@@ -116,10 +104,9 @@ def lay_out(design: Design, chains: Sequence[Chain], rows: NDArray[np.int64]) ->
     )
     sizes = n_records, n_signs, len(covariates), n_levels, n_levels, n, n_variances, n, n
     state, scales = Latent(*(aligned(size, width) for size in sizes)), []
-    for lane, chain in enumerate(chains):
-        unit, variance = _fill_response(chain, chain.column.response[used], lane, fixed, state)
+    for lane, (chain, seen) in enumerate(zip(chains, observed, strict=True)):
         repeated = np.bincount(sample[weight[:, lane] > 0], minlength=n)[:n].max() > 1
         random = [SAMPLE] * int(repeated) + list(range(TERMS, TERMS + len(design.random)))
-        _fill_variances(chain, variance, lane, random, fixed, state)
-        scales.append(Scale(unit, variance, mean_weights[lane]))
+        _fill_lane(chain, seen, lane, random, fixed, state)
+        scales.append(LaneUnits(seen.unit, seen.variance, mean_weights[lane]))
     return fixed, state, scales

@@ -12,20 +12,20 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats
 from elpgv_dist.engine.blocks import Block, HardCalls, Operator
 from elpgv_dist.engine.draws import Stream
 from elpgv_dist.engine.jit import lean_kernel
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import BUNDLE, Patterns, exchange, new_tables
 from elpgv_dist.engine.shards import Shards
-from elpgv_dist.engine.vectors import Floats, Lanes, aligned, lanes_of
+from elpgv_dist.engine.vectors import Lanes, aligned, lanes_of
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
-from elpgv_dist.files import is_intact, write_cache
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.methods.bayes.mixture import Mixture, sample_block
+from elpgv_dist.runtime.files import is_intact, write_cache
 
 STRIP = 128  # markers that `sample_block` takes at once; BLAS carries their change to the rest of a wide block
 
@@ -98,7 +98,7 @@ def in_memory(genotypes: Block, width: int) -> Schedule:
     return Fused(genotypes, width) if isinstance(genotypes, HardCalls) else Blocked(genotypes)
 
 
-def _write_gram(packed: Packed, markers: slice, shift: NDArray[Any], path: Path) -> None:
+def _write_gram(packed: Packed, markers: slice, shift: Array, path: Path) -> None:
     """Write the lower triangle of one wide block's Z'Z, strip by strip."""
     gram = np.zeros((len(shift), len(shift)), np.float32)
     for rows in spans(packed.n_samples, packed.tile):

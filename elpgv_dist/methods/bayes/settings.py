@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from elpgv_dist import limits
+from elpgv_dist.columns import Column
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.protocol import Column
 
 NAMES = ("bayesa", "bayesb", "bayescpi", "bayesr", "bayeslasso")
 
 
 @dataclass(frozen=True)
-class Settings:
+class SamplerSettings:
     """The fields of `Sampler`, which describes them."""
 
     name: str
@@ -69,6 +69,6 @@ class Settings:
 class Chain:
     """One sampler on one column: what fills a lane. Each `repeat` of it has other random draws."""
 
-    settings: Settings
+    settings: SamplerSettings
     column: Column
     repeat: int = 0

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import lightgbm
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.cluster.progress import report
+from elpgv_dist.arrays import Array, Indices
+from elpgv_dist.clusters.progress import report
 from elpgv_dist.methods.samples import piece_rows
 
 if TYPE_CHECKING:
+    from elpgv_dist.columns import Adjusted
     from elpgv_dist.engine.packed import Packed
     from elpgv_dist.methods.boosting.method import Boosting
-    from elpgv_dist.methods.protocol import Adjusted
 
 
 class _Pieces(lightgbm.Sequence):
     """Samples by markers, decoded a piece at a time. LightGBM reads single rows in order, and then whole pieces."""
 
-    def __init__(self, genotypes: Packed, markers: NDArray[np.int64], rows: NDArray[np.int64]) -> None:
+    def __init__(self, genotypes: Packed, markers: Indices, rows: Indices) -> None:
         self._genotypes, self._markers, self._rows = genotypes, markers, rows
         self.batch_size = piece_rows(len(markers))
         self._start, self._piece = -1, np.empty(0)
@@ -28,7 +28,7 @@ class _Pieces(lightgbm.Sequence):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: Any) -> NDArray[Any]:
+    def __getitem__(self, index: Any) -> Array:
         if isinstance(index, slice):
             return self._genotypes.decode(self._markers, self._rows[index]).T
         offset = index % self.batch_size
@@ -63,9 +63,7 @@ def _parameters(settings: Boosting, samples: int, markers: int, seed: int) -> di
     }
 
 
-def grow(
-    settings: Boosting, genotypes: Packed, markers: NDArray[np.int64], response: Adjusted, seed: int
-) -> lightgbm.Booster:
+def grow(settings: Boosting, genotypes: Packed, markers: Indices, response: Adjusted, seed: int) -> lightgbm.Booster:
     """Fit a response that has mean 0 and variance 1 to the centred genotypes at `markers`."""
     parameters = _parameters(settings, len(response.rows), len(markers), seed)
     pieces = _Pieces(genotypes, markers, response.rows)

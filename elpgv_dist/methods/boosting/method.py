@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices
+from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.methods.boosting.trees import Trees
-from elpgv_dist.methods.protocol import Adjusted, Column, Cost, Estimate, Problem, Shape
+from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
 from elpgv_dist.methods.samples import DECODED_BYTES, adjusted_of, check_count, check_setting, seed_for, standardised
 
@@ -25,7 +26,7 @@ _BYTES_A_SAMPLE = 100
 
 
 @dataclass(frozen=True)
-class Boosting:
+class Boosting(Method):
     """LightGBM's regression trees on the markers that rank highest in the training samples.
 
     Parameters
@@ -38,8 +39,7 @@ class Boosting:
         The share of the markers that each tree draws.
     """
 
-    additive: ClassVar[bool] = False
-    erratic: ClassVar[bool] = True
+    erratic = True
     markers: int = 2000
     trees: int = 300
     leaves: int = 12
@@ -95,13 +95,7 @@ class Boosting:
 
 
 def _fit_column(
-    settings: Boosting,
-    genotypes: Packed,
-    markers: NDArray[np.int64],
-    response: Adjusted,
-    scored: NDArray[np.int64],
-    seed: int,
-    keep: bool,
+    settings: Boosting, genotypes: Packed, markers: Indices, response: Adjusted, scored: Indices, seed: int, keep: bool
 ) -> Estimate:
     from elpgv_dist.methods.boosting.growing import grow
 

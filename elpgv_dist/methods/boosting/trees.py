@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Indices, Values
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.reading import spans
@@ -27,21 +27,21 @@ class Trees:
     """
 
     kind: ClassVar[str] = "trees"
-    markers: NDArray[np.int64]
-    roots: NDArray[np.int64]
-    features: NDArray[np.int64]
-    thresholds: NDArray[np.float64]
-    children: NDArray[np.int64]
-    leaves: NDArray[np.float64]
+    markers: Indices
+    roots: Indices
+    features: Indices
+    thresholds: Values
+    children: Indices
+    leaves: Values
 
-    def score(self, genotypes: Packed, rows: NDArray[np.int64]) -> NDArray[np.float64]:
+    def score(self, genotypes: Packed, rows: Indices) -> Values:
         values = np.zeros(len(rows))
         for piece in spans(len(rows), piece_rows(len(self.markers))):
             z = genotypes.decode(self.markers, rows[piece])
             _add_leaves(z, self.roots, self.features, self.thresholds, self.children, self.leaves, values[piece])
         return values
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, Array]:
         return dict(vars(self))
 
     @classmethod
@@ -64,12 +64,12 @@ class Trees:
         )
 
     @classmethod
-    def from_lightgbm(cls, text: str, markers: NDArray[np.int64], mean: float, spread: float) -> Self:
+    def from_lightgbm(cls, text: str, markers: Indices, mean: float, spread: float) -> Self:
         """Read LightGBM's text model of `markers`, and turn its predictions p into `mean + spread * p`."""
         body = text.partition("end of trees")[0]
         trees = [dict(line.split("=") for line in tree.splitlines()[1:] if line) for tree in body.split("\nTree=")[1:]]
 
-        def gather(key: str, dtype: type) -> NDArray[Any]:
+        def gather(key: str, dtype: type) -> Array:
             return np.array(" ".join(tree[key] for tree in trees).split(), dtype)
 
         leaves = gather("num_leaves", np.int64)
@@ -90,13 +90,7 @@ class Trees:
 
 @kernel
 def _add_leaves(
-    z: NDArray[np.float32],
-    roots: NDArray[np.int64],
-    features: NDArray[np.int64],
-    thresholds: NDArray[np.float64],
-    children: NDArray[np.int64],
-    leaves: NDArray[np.float64],
-    values: NDArray[np.float64],
+    z: Floats, roots: Indices, features: Indices, thresholds: Values, children: Indices, leaves: Values, values: Values
 ) -> None:
     for root in roots:
         for sample in range(len(values)):

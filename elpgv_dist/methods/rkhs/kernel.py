@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Array, Floats, Indices, Values
 from elpgv_dist.engine import codes
+from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.mixed.covariances import Gaussian, squared_distances
 
-if TYPE_CHECKING:
-    from elpgv_dist.engine.packed import Packed
-
-Floats = NDArray[np.float32]
-Rows = NDArray[np.int64]
 STEP_MARKERS = 1024
 _MEDIAN_OF = 512
 _PANEL = 32
 
 
-def evenly(length: int, count: int) -> Rows:
+def evenly(length: int, count: int) -> Indices:
     """At most `count` positions, spread evenly over a length."""
     count = min(count, length)
     return np.arange(count) * length // count
@@ -37,37 +35,37 @@ def band_rows(n_landmarks: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """Their genotypes at `markers`, and the kernel: the mean of exp(-h d / `median`) over the `bandwidths` h.
+    """Their genotypes at `markers`, and the covariance.
 
-    d is the squared distance between centred genotypes. Hard `calls` are (markers / 4, landmarks) with two bits each,
+    Hard `calls` are (markers / 4, landmarks) with two bits each,
     and `levels` is (markers, 4): each code's centred value. Dosages are int16 (markers, landmarks), centred, in units
     of `levels`, which is then (markers, 1).
     """
 
-    markers: Rows
-    calls: NDArray[Any]
+    markers: Indices
+    calls: Array
     levels: Floats
-    bandwidths: NDArray[np.float64]
-    median: float
+    covariance: Gaussian
 
     @classmethod
-    def of(cls, genotypes: Packed, rows: Rows, markers: Rows, bandwidths: tuple[float, ...]) -> Self:
+    def of(cls, genotypes: Packed, rows: Indices, markers: Indices, bandwidths: tuple[float, ...]) -> Self:
         """Take these samples as landmarks. The median is over the unequal pairs of up to 512 of them."""
         calls, levels = (_quantised if genotypes.dosages else _two_bit)(genotypes, rows, markers)
-        landmarks = cls(markers, calls, levels, np.array(bandwidths, np.float64), 1.0)
+        landmarks = cls(markers, calls, levels, Gaussian(np.array(bandwidths, np.float64), 1.0))
         some = landmarks.take(evenly(len(rows), _MEDIAN_OF))
-        distances = some._distances(some._decode, some.count)[np.triu_indices(some.count, 1)]
+        distances = squared_distances(*some._products(some._decode, some.count))[np.triu_indices(some.count, 1)]
         distances = distances[distances > 1e-4 * distances.max(initial=0)]
-        return replace(landmarks, median=float(np.median(distances)) if len(distances) else 1.0)
+        median = float(np.median(distances)) if len(distances) else 1.0
+        return replace(landmarks, covariance=replace(landmarks.covariance, median=median))
 
     @property
     def count(self) -> int:
         return self.calls.shape[1]
 
-    def take(self, chosen: Rows | slice) -> Self:
+    def take(self, chosen: Indices | slice) -> Self:
         return replace(self, calls=self.calls[:, chosen])
 
-    def kernel(self, genotypes: Packed, rows: Rows) -> Floats:
+    def kernel(self, genotypes: Packed, rows: Indices) -> Floats:
         """(rows, landmarks). BLAS rounds a short or ragged product differently, so the rows are padded."""
         padding = -len(rows) % _PANEL
 
@@ -75,11 +73,11 @@ class Landmarks:
             values = genotypes.decode(self.markers[span], rows)
             return np.pad(values, ((0, 0), (0, padding))) if padding else values
 
-        return self._gaussians(self._distances(decode, len(rows) + padding)[: len(rows)])
+        return self.covariance(*self._products(decode, len(rows) + padding))[: len(rows)]
 
     def own_kernel(self) -> Floats:
         """(landmarks, landmarks)."""
-        return self._gaussians(self._distances(self._decode, self.count))
+        return self.covariance(*self._products(self._decode, self.count))
 
     def _decode(self, span: slice) -> Floats:
         levels = self.levels[span]
@@ -88,7 +86,8 @@ class Landmarks:
         groups = np.ascontiguousarray(self.calls[span.start // GROUP : -(-span.stop // GROUP)])
         return codes.decode(groups, np.arange(len(levels)), levels)
 
-    def _distances(self, decode: Callable[[slice], Floats], n_rows: int) -> Floats:
+    def _products(self, decode: Callable[[slice], Floats], n_rows: int) -> tuple[Floats, Values, Values]:
+        """Some samples' products with the landmarks, and both sides' squared lengths."""
         products = np.zeros((n_rows, self.count), np.float32)
         term, left_norms, right_norms = np.empty_like(products), np.zeros(n_rows), np.zeros(self.count)
         for span in spans(len(self.markers), STEP_MARKERS):
@@ -97,25 +96,15 @@ class Landmarks:
             products += np.matmul(left.T, right, out=term)
             left_norms += _squared_lengths(left)
             right_norms += _squared_lengths(right)
-        products *= -2
-        products += left_norms.astype(np.float32)[:, None]
-        products += right_norms.astype(np.float32)
-        return np.maximum(products, 0, out=products)
-
-    def _gaussians(self, distances: Floats) -> Floats:
-        total, term = np.zeros_like(distances), np.empty_like(distances)
-        for bandwidth in self.bandwidths:
-            total += np.exp(np.multiply(distances, np.float32(-bandwidth / self.median), out=term), out=term)
-        total /= len(self.bandwidths)
-        return total
+        return products, left_norms, right_norms
 
 
-def _squared_lengths(z: Floats) -> NDArray[np.float64]:
+def _squared_lengths(z: Floats) -> Values:
     """In short float32 sums, whose rounding hardly depends on how many samples are scored together."""
     return np.sum([np.einsum("ms,ms->s", z[part], z[part]) for part in spans(len(z), 64)], axis=0, dtype=np.float64)
 
 
-def _two_bit(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.uint8], Floats]:
+def _two_bit(genotypes: Packed, rows: Indices, markers: Indices) -> tuple[NDArray[np.uint8], Floats]:
     calls, levels = np.zeros((-(-len(markers) // GROUP), len(rows)), np.uint8), np.zeros((len(markers), 4), np.float32)
     for span in spans(len(markers), STEP_MARKERS):
         codes.encode(genotypes.raw(markers[span], rows), calls[span.start // GROUP :])
@@ -123,7 +112,7 @@ def _two_bit(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.u
     return calls, levels
 
 
-def _quantised(genotypes: Packed, rows: Rows, markers: Rows) -> tuple[NDArray[np.int16], Floats]:
+def _quantised(genotypes: Packed, rows: Indices, markers: Indices) -> tuple[NDArray[np.int16], Floats]:
     calls, levels = np.empty((len(markers), len(rows)), np.int16), np.empty((len(markers), 1), np.float32)
     for span in spans(len(markers), STEP_MARKERS):
         z = genotypes.decode(markers[span], rows)
@@ -138,21 +127,21 @@ class KernelModel:
 
     kind: ClassVar[str] = "kernel"
     landmarks: Landmarks
-    weights: NDArray[np.float64]
+    weights: Values
     offset: float
 
-    def score(self, genotypes: Packed, rows: Rows) -> NDArray[np.float64]:
+    def score(self, genotypes: Packed, rows: Indices) -> Values:
         values = np.empty(len(rows))
         for band in spans(len(rows), band_rows(self.landmarks.count)):
             values[band] = self.landmarks.kernel(genotypes, rows[band]) @ self.weights
         return values + self.offset
 
-    def arrays(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, Array]:
         own = self.landmarks
         return {
             "markers": own.markers,
-            "bandwidths": own.bandwidths,
-            "median": np.array([own.median]),
+            "bandwidths": own.covariance.bandwidths,
+            "median": np.array([own.covariance.median]),
             "offset": np.array([self.offset]),
             "training_calls": own.calls,
             "training_levels": own.levels,
@@ -166,4 +155,4 @@ class KernelModel:
         lines, width = (len(markers), 1) if calls.dtype == np.int16 else (-(-len(markers) // GROUP), 4)
         if calls.shape != (lines, len(weights)) or levels.shape != (len(markers), width):
             raise InputError("the stored kernel model is damaged; copy the model again, or fit again")
-        return cls(Landmarks(markers, calls, levels, bandwidths, median.item()), weights, offset.item())
+        return cls(Landmarks(markers, calls, levels, Gaussian(bandwidths, median.item())), weights, offset.item())

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Self
+from pathlib import Path
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from elpgv_dist.engine.workspace import Workspace
-from elpgv_dist.files import fingerprint, remove
+from elpgv_dist.arrays import Indices, Values
+from elpgv_dist.columns import Column, Cost, Shape, training_rows
+from elpgv_dist.engine.packed import Packed
+from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
 from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.methods.protocol import Column, Cost, Estimate, Problem, Shape
-from elpgv_dist.methods.rkhs.kernel import KernelModel, Rows, band_rows, evenly
-from elpgv_dist.methods.rkhs.plan import Plan
-from elpgv_dist.methods.rkhs.solvers import Exact, LowRank, Solution, Solver
+from elpgv_dist.methods.protocol import Estimate, Method, Problem
+from elpgv_dist.methods.rkhs.kernel import KernelModel, Landmarks, band_rows, evenly
+from elpgv_dist.methods.rkhs.plan import KernelPlan
+from elpgv_dist.methods.rkhs.solvers import LowRank, fit_exact
 from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, union
+from elpgv_dist.mixed.covariances import CrossProducts
+from elpgv_dist.mixed.model import GENETIC
+from elpgv_dist.runtime.files import remove
+from elpgv_dist.runtime.fingerprints import fingerprint
 
 
 @dataclass(frozen=True)
-class Rkhs:
+class Rkhs(Method):
     """Regression on the mean of the kernels exp(-h d), d being squared genotype distance over its median.
 
     Parameters
@@ -33,7 +39,6 @@ class Rkhs:
         above that; or as many as a task's memory allows.
     """
 
-    additive: ClassVar[bool] = False
     bandwidths: tuple[float, ...] = (0.2, 1.0, 5.0)
     landmarks: int | None = None
     name: str = "rkhs"
@@ -46,7 +51,7 @@ class Rkhs:
 
     @classmethod
     def cost(cls, methods: Sequence[Self], shape: Shape) -> Cost:
-        each = [Plan.of(shape, method.landmarks).cost() for method in methods]
+        each = [KernelPlan.of(shape, method.landmarks).cost() for method in methods]
         return Cost(
             "; ".join(cost.solver for cost in each),
             sum(cost.seconds for cost in each),
@@ -59,53 +64,61 @@ class Rkhs:
     def fit(cls, methods: Sequence[Self], problem: Problem, columns: Sequence[Column]) -> list[list[Estimate]]:
         results = []
         for method in methods:
-            label = f"Estimates of {method.name}"
-            results.append(problem.workspace.remember(label, partial(method._fit, problem, columns)))
-            remove(problem.workspace.folder / method._folder_name)
+            own = replace(problem, workspace=problem.workspace.within(f"rkhs-{fingerprint(method.name)}"))
+            results.append(
+                problem.workspace.remember(f"Estimates of {method.name}", partial(method._fit, own, columns))
+            )
+            remove(own.workspace.folder)
         return results
 
-    @property
-    def _folder_name(self) -> str:
-        return f"rkhs-{fingerprint(self.name)}"
-
-    def _prepare(self, problem: Problem, rows: Rows, n_columns: int) -> tuple[Exact | LowRank, Plan]:
-        """Choose the solver and its landmarks."""
-        genotypes, workspace = problem.genotypes, problem.workspace
-        sizes = genotypes.n_samples, len(rows), genotypes.n_markers, len(problem.design.sample), n_columns
-        plan = Plan.of(Shape(*sizes, genotypes.dosages, workspace.memory), self.landmarks)
-        kind = Exact if plan.exact else LowRank
-        solver = kind(self.name, genotypes, rows, plan.landmarks, workspace.folder / self._folder_name)
-        chosen = rows[evenly(len(rows), plan.landmarks)], evenly(genotypes.n_markers, plan.markers)
-        task = partial(solver.write_landmarks, *chosen, self.bandwidths)
-        workspace.run(f"Landmarks for {self.name}", [task], files=[solver.folder / "landmarks"])
-        return solver, plan
-
     def _fit(self, problem: Problem, columns: Sequence[Column]) -> list[Estimate]:
-        responses = [adjusted_of(column) for column in columns]
-        solver, plan = self._prepare(problem, union([response.rows for response in responses]), len(columns))
-        solutions = solver.solve(problem.workspace, responses)
-        others = np.setdiff1d(union([column.scored for column in columns]), solver.rows, assume_unique=True)
-        other_values = _score(solver, problem.workspace, others, solutions)
-        landmarks, values, estimates = solver.landmarks(), np.empty(problem.genotypes.n_samples), []
-        for column, response, solution, own in zip(columns, responses, solutions, other_values.T, strict=True):
-            values[solver.rows], values[others] = solution.values, own
+        genotypes, workspace, rows = problem.genotypes, problem.workspace, training_rows(columns)
+        plan = KernelPlan.of(
+            Shape.of(columns, genotypes.n_markers, genotypes.dosages, workspace.memory), self.landmarks
+        )
+        file, markers = workspace.folder / "landmarks", evenly(genotypes.n_markers, plan.markers)
+        write = partial(
+            _write_landmarks, file, genotypes, rows[evenly(len(rows), plan.landmarks)], markers, self.bandwidths
+        )
+        workspace.run(f"Landmarks of {self.name}", [write], files=[file])
+        landmarks: Landmarks = load_checkpoint(file)
+        if plan.exact:
+            some = markers if plan.markers < genotypes.n_markers else None
+            products = CrossProducts.compute(genotypes, rows, some, problem.shared)
+            fits = fit_exact(self.name, products, landmarks.covariance, columns, plan.dense, workspace)
+        else:
+            fits = LowRank(genotypes, rows, file, plan.landmarks, workspace.folder).fit(self.name, columns, workspace)
+        others = np.setdiff1d(union([column.scored for column in columns]), rows, assume_unique=True)
+        weights = np.column_stack([fit.weights for fit in fits])
+        tasks = [
+            partial(_score, file, genotypes, others[band], weights)
+            for band in spans(len(others), band_rows(len(weights)))
+        ]
+        other_values = np.vstack([np.empty((0, len(fits))), *workspace.run(f"Scoring with {self.name}", tasks)])
+        values, estimates = np.empty(genotypes.n_samples), []
+        for column, fit, own in zip(columns, fits, other_values.T, strict=True):
+            values[rows], values[others], response = fit.values, own, adjusted_of(column)
             # The intercept's own equation: the weighted residuals sum to zero.
             offset = float(np.average(response.values - values[response.rows], weights=response.precision))
             details = {
                 "solver": "exact" if plan.exact else "low-rank",
                 "landmarks": plan.landmarks,
                 "markers": plan.markers,
-                "median_distance": landmarks.median,
-                "kernel_variance": solution.fit.genetic_variance,
-                "residual_variance": float(solution.fit.residual_variance),
+                "median_distance": landmarks.covariance.median,
+                "kernel_variance": fit.variances.variance(GENETIC),
+                "residual_variance": fit.variances.residual,
             }
-            model = KernelModel(landmarks, solution.weights, offset) if column.keep else None
+            model = KernelModel(landmarks, fit.weights, offset) if column.keep else None
             estimates.append(Estimate(values[column.scored] + offset, model, details=details))
         return estimates
 
 
-def _score(solver: Solver, workspace: Workspace, rows: Rows, solutions: Sequence[Solution]) -> NDArray[np.float64]:
-    """(rows, columns), for samples that no column trains on."""
-    weights = np.column_stack([solution.weights for solution in solutions])
-    tasks = [partial(solver.score, rows[band], weights) for band in spans(len(rows), band_rows(len(weights)))]
-    return np.vstack([np.empty((0, len(solutions))), *workspace.run(f"Scoring with {solver.name}", tasks)])
+def _write_landmarks(
+    file: Path, genotypes: Packed, rows: Indices, markers: Indices, bandwidths: tuple[float, ...]
+) -> None:
+    save_checkpoint(file, Landmarks.of(genotypes, rows, markers, bandwidths))
+
+
+def _score(landmarks: Path, genotypes: Packed, rows: Indices, weights: Values) -> Values:
+    """The kernel of samples that no column trains on, times (landmarks, columns) weights."""
+    return load_checkpoint(landmarks).kernel(genotypes, rows) @ weights

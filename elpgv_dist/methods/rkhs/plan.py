@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
-from elpgv_dist.methods.gblup import costs
-from elpgv_dist.methods.protocol import Cost, Shape
+from elpgv_dist.columns import Cost, Outline, Shape
 from elpgv_dist.methods.rkhs.kernel import STEP_MARKERS, band_rows
+from elpgv_dist.mixed.plan import DensePlan, kinship_seconds, plan_dense
 
 _MOST_EXACT = 8000
 _LANDMARKS = (2048, 1536, 1024, 768, 512, 256, 128, 64)
@@ -20,7 +21,7 @@ _SECONDS_A_PRODUCT = 2.3e-11
 
 
 @dataclass(frozen=True)
-class Plan:
+class KernelPlan:
     """The kernel is `exact` if every training sample is a landmark, and else of low rank."""
 
     shape: Shape
@@ -50,6 +51,12 @@ class Plan:
         multiplied = max(_MOST_CALLS // self.shape.training_samples, _ALWAYS_AFFORDABLE_MARKERS)
         return min(self.shape.markers, max(min(stored, multiplied), _FEWEST_MARKERS))
 
+    @cached_property
+    def dense(self) -> DensePlan:
+        """The exact kernel's tasks. Columns whose phenotypes are all equally precise can share a decomposition."""
+        outlines = [Outline(own.samples, own.samples) for own in self.shape.outlines]
+        return plan_dense(self.landmarks, self.markers, outlines, [own.equal_precision for own in self.shape.outlines])
+
     @property
     def _stored_bytes(self) -> int:
         return int(self.markers * self._bytes_a_marker)
@@ -60,16 +67,16 @@ class Plan:
         band = min(band_rows(count), self.shape.samples)
         products = self._stored_bytes + 16 * band * count + 12 * min(STEP_MARKERS, self.markers) * (band + count)
         if self.exact:
-            return max(products, costs.dense_memory(count, 1) + 4 * count**2)
+            return max(products, self.dense.cost.task_memory + 4 * count**2)
         fitting = 44 * count**2 + 20 * min(4096, samples) * count + 80 * samples
         return max(products + 4 * count**2, fitting, self._stored_bytes + 28 * count**2)
 
     def cost(self) -> Cost:
         shape, count, samples = self.shape, self.landmarks, self.shape.training_samples
-        compared = shape.samples - (0.45 * samples if self.exact else 0)
+        compared = shape.samples - (samples if self.exact else 0)
         seconds = compared * self.markers * (count * _SECONDS_A_PRODUCT + 1e-9)
         if self.exact:
-            seconds += costs.decomposition_seconds(count) + shape.columns * costs.spectral_seconds(count, count // 4)
+            seconds += kinship_seconds(count, self.markers) + self.dense.cost.seconds
         else:
             seconds += (shape.columns + 1) * (samples * count**2 * _SECONDS_A_PRODUCT + 1.5e-10 * count**3)
         solver = "exact kernel" if self.exact else f"low-rank kernel, {count:,} landmarks"

@@ -1,15 +1,17 @@
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.columns import Adjusted, Column, Response
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
+from elpgv_dist.families import Binary, Continuous
 from elpgv_dist.genotypes.arrays import ArraySource
-from elpgv_dist.methods.protocol import Adjusted, Column, Problem
-from elpgv_dist.phenotypes.records import Design, Trait
+from elpgv_dist.methods.protocol import Problem
+from elpgv_dist.phenotypes.records import Design
 
 
 @dataclass
@@ -45,14 +47,16 @@ class Study:
         workspace = Workspace(runner or ThreadRunner(1), self.folder / f"run{next(self._runs)}", memory)
         places = np.arange(self.markers)
         contigs = (places // 100).astype(np.int32)
-        return Problem(self.genotypes, Design.plain(self.samples), workspace, contigs, 10_000 * places)
+        return Problem(self.genotypes, workspace, workspace, contigs, 10_000 * places)
 
     def column(self, y=None, rows=None, weighted=False, binary=False):
         y, rows = self.y if y is None else y, self.training if rows is None else rows
         precision = 0.4 + rows % 4 * 0.4 if weighted else np.ones(len(rows))
         adjusted = Adjusted(rows, y[rows] - y[rows].mean(), precision / precision.mean())
         everyone = np.arange(self.samples)
-        return Column(Trait("y", y, binary), np.isin(everyone, rows), everyone, 11, True, adjusted)
+        design = replace(Design.plain(self.samples), weight=0.4 + everyone % 4 * 0.4 * weighted)
+        response = Response.of(design, y, np.isin(everyone, rows))
+        return Column("y", Binary() if binary else Continuous(), response, everyone, 11, True, adjusted)
 
     def fit(self, method, *columns, **resources):
         return type(method).fit([method], self.problem(**resources), columns or [self.column()])[0]

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
-from elpgv_dist.cluster import open_runner
-from elpgv_dist.cluster.threads import ThreadRunner
+from elpgv_dist.clusters.opening import open_runner
+from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.errors import InputError
 from elpgv_dist.methods.allele_score import AlleleScore
 from elpgv_dist.methods.boosting import Boosting
 from elpgv_dist.methods.ct import ClumpThreshold
 from elpgv_dist.methods.custom import Custom
-from elpgv_dist.methods.protocol import Shape
 from elpgv_dist.methods.registry import model_from_arrays
 from elpgv_dist.methods.rkhs import Rkhs
+from tests.methods.samplers import plain_shape
 
 STORED = [
     Boosting(trees=60, learning_rate=0.1, markers=100),
@@ -73,7 +73,7 @@ def test_a_constant_trait_and_a_handful_of_samples_give_finite_values(study, met
 @every_member
 @pytest.mark.parametrize(("size", "memory"), [(100_000, 500e6), (500_000, 2e9)])
 def test_the_plan_fits_a_biobank(method, size, memory):
-    cost = type(method).cost([method], Shape(size, size, size, size, 6, False, int(memory)))
+    cost = type(method).cost([method], plain_shape(size, size, 6, memory))
     assert cost.task_memory <= memory
     assert cost.driver_memory <= 600e6
 

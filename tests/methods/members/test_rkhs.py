@@ -4,7 +4,8 @@ from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import pdist, squareform
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.methods.rkhs import KernelModel, Rkhs, kernel, plan, solvers
+from elpgv_dist.methods.rkhs import KernelModel, Rkhs, kernel, solvers
+from elpgv_dist.mixed.spectral import Spectrum
 
 
 def gaussians(z, landmarks):
@@ -28,8 +29,8 @@ def textbook_blup(K, response):
 
 
 def test_columns_on_a_shared_and_on_their_own_decomposition_equal_the_textbook(either_study, monkeypatch):
-    study, decomposed, decompose = either_study, [], solvers.Spectrum.of
-    monkeypatch.setattr(solvers.Spectrum, "of", lambda K, *rest: decomposed.append(len(K)) or decompose(K, *rest))
+    study, decomposed, decompose = either_study, [], Spectrum.of
+    monkeypatch.setattr(Spectrum, "of", lambda K, *rest: decomposed.append(len(K)) or decompose(K, *rest))
     monkeypatch.setattr(kernel, "STEP_MARKERS", 100)
     columns = [study.column(rows=np.arange(100, 300), weighted=True)]
     columns += [study.column(rows=np.setdiff1d(study.training, np.arange(fold, 320, 10))) for fold in range(8)]
@@ -49,11 +50,10 @@ def test_the_low_rank_fit_is_the_blup_of_the_nystrom_kernel(study, monkeypatch):
     np.testing.assert_allclose(estimate.values, expected, atol=5e-3)
 
 
-def test_little_memory_gives_a_low_rank_kernel_on_fewer_markers(study, monkeypatch):
-    monkeypatch.setattr(plan, "_FEWEST_MARKERS", 150)
-    monkeypatch.setattr(plan, "_MOST_STORED_BYTES", 1)
-    (estimate,) = study.fit(Rkhs(), memory=2_500_000)
-    assert [estimate.details[key] for key in ("solver", "landmarks", "markers")] == ["low-rank", 128, 150]
+def test_little_memory_gives_a_low_rank_kernel_on_fewer_markers(make_study):
+    study = make_study(markers=40_000, samples=100)
+    (estimate,) = study.fit(Rkhs(), memory=2_000_000)
+    assert [estimate.details[key] for key in ("solver", "landmarks", "markers")] == ["low-rank", 64, 12_500]
     np.testing.assert_allclose(
         estimate.model.score(study.genotypes, study.test), estimate.values[study.test], atol=1e-4
     )
@@ -79,6 +79,6 @@ def test_samples_are_described_only_by_training_arrays_at_two_bits_a_call(study)
 def test_a_second_attempt_reads_the_finished_fit(study, monkeypatch):
     problem = study.problem()
     ((first,),) = Rkhs.fit([Rkhs()], problem, [study.column()])
-    monkeypatch.delattr(solvers.Solver, "write_landmarks")
+    monkeypatch.delattr(kernel.Landmarks, "of")
     ((again,),) = Rkhs.fit([Rkhs()], problem, [study.column()])
     np.testing.assert_allclose(again.model.score(study.genotypes, study.test), first.values[study.test], atol=1e-4)

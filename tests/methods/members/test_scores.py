@@ -61,7 +61,7 @@ def test_ct_is_strict_for_a_few_causal_markers_and_lax_for_many(study):
 
 @pytest.mark.parametrize("a_contig", [4096, 60])
 def test_no_two_chosen_neighbours_are_in_ld(study, monkeypatch, a_contig):
-    monkeypatch.setattr(clumped, "_CLUMPED_A_CONTIG", a_contig)
+    monkeypatch.setattr(clumped, "CLUMPED_A_CONTIG", a_contig)
     (score,) = ClumpThreshold(thresholds=(1.0,)).scores(study.problem(), [study.column()])
     calls = study.calls[:, study.training]
     pairs = [(a, b) for a, b in itertools.combinations(score.markers, 2) if a // 100 == b // 100 and abs(a - b) <= 25]

@@ -1,0 +1,1 @@
+"""Where parallel work runs: threads, local processes, SLURM or PBS. Knows no genetics."""

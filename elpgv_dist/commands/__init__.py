@@ -1,0 +1,1 @@
+"""One file a public function: options in, result out."""

@@ -1,0 +1,1 @@
+"""Quality control: filters on markers and samples, and thinning by linkage disequilibrium."""

@@ -1,0 +1,1 @@
+"""Cells from text files and workbooks, for genotypes, phenotypes and lists alike."""
