@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from elpgv_dist.arrays import Array, Indices, Mask
@@ -18,6 +18,7 @@ _ALIASED = 2e-7
 _RIDGE = 1e-12
 # Up to so many columns are tested by a dense factorisation. The largest factors beyond that are tested as graphs.
 _MOST_DENSE = 500
+_PROBES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class FixedEffects:
         self._parts, blocks, kept = [first], [first.matrix], [np.ones(len(first.codes), bool)]
         while sum(len(part.codes) for part in others if part.origin != "covariates") > _MOST_DENSE:
             others.remove(largest := max(others, key=lambda part: (part.origin != "covariates", len(part.codes))))
-            kept.append(_unconfounded(largest.matrix, blocks))
+            kept.append(_independent_levels(largest.matrix, [part.matrix for part in self._parts], blocks))
             blocks.append(largest.matrix[:, np.flatnonzero(kept[-1])])
             self._parts.append(largest)
         if others:
@@ -104,6 +105,32 @@ class FixedEffects:
             elif part.origin == "intercept":
                 intercept = float(values[0])
         return intercept, slopes, factors
+
+
+def _independent_levels(
+    factor: sparse.csr_array, earlier: list[sparse.csr_array], blocks: list[sparse.csr_array]
+) -> Mask:
+    """Which levels of a large factor add to the span of the `earlier` ones, whose independent columns are `blocks`."""
+    if len(earlier) == 1:
+        return _unconfounded(factor, earlier)
+    # Two of them span the intercept, and so also the level that each one's records without an entry would have.
+    kept = _unconfounded(factor, [sparse.hstack([each, 1 - each.sum(axis=1)[:, None]], "csr") for each in earlier])
+    # What takes two other factors to span, as in herd:year + herd:season + year:season, shows in no graph.
+    while len(null := _null_vectors([*blocks, factor[:, np.flatnonzero(kept)]])):
+        kept[np.flatnonzero(kept)[linalg.qr(null[:, -kept.sum() :], pivoting=True)[2][: len(null)]]] = False
+    return kept
+
+
+def _null_vectors(blocks: list[sparse.csr_array]) -> Array:
+    """Up to 32 orthonormal b with X b = 0, as rows: what is left of random ones once their fitted part is taken off."""
+    equations = Equations(blocks, [1e8] * len(blocks), np.ones(blocks[0].shape[0]))
+    probes = np.random.default_rng(0).normal(size=(equations.matrix.shape[1], _PROBES))
+    for _ in range(3):
+        probes -= equations.solve(equations.right @ (equations.matrix @ probes))
+    basis, sizes, _ = np.linalg.svd(probes, full_matrices=False)
+    fitted = equations.matrix @ (basis := basis[:, sizes > 1e-3])
+    squares, rotation = np.linalg.eigh(fitted.T @ fitted)
+    return (basis @ rotation[:, squares < 1e-9]).T
 
 
 def _unconfounded(factor: sparse.csr_array, earlier: list[sparse.csr_array]) -> Mask:

@@ -14,6 +14,7 @@ from tests.mixed.test_gblup import dummies, families, term
 
 def codes_of(layout, rng, levels=700, records=4000):
     herd, other = rng.integers(levels, size=(2, records))
+    season = rng.integers(25, size=records)
     return {
         "crossed": [herd, other],
         "overlapping in time": [herd, herd + other % 5],
@@ -21,10 +22,14 @@ def codes_of(layout, rng, levels=700, records=4000):
         "in separate regions": [herd, other // 7 * 7 + herd % 7],
         "three": [herd, other, rng.integers(levels, size=records)],
         "two nested and one crossed": [herd, 2 * herd + other % 2, other],
+        "nested in the second largest": [herd // 5 * 4 + herd % 4, herd, rng.integers(900, size=records)],
+        "three interactions": [herd % 25 * 25 + other % 25, herd % 25 * 25 + season, other % 25 * 25 + season],
+        "three in time": [herd, herd + other % 5, herd + other % 5 + season % 4],
     }[layout]
 
 
 LAYOUTS = ["crossed", "overlapping in time", "nested", "in separate regions", "three", "two nested and one crossed"]
+LAYOUTS += ["nested in the second largest", "three interactions", "three in time"]
 
 
 def fixed_effects(codes, covariates, weight):
