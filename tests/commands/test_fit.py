@@ -122,7 +122,7 @@ def test_a_sampler_alone_is_scored_alike_with_and_without_gblup(herd):
     sampler = Sampler("bayesb", iterations=40)
     alone = ed.cross_validate(herd.bed, herd.table, methods=[sampler], **options)
     beside = ed.cross_validate(herd.bed, herd.table, methods=["gblup", sampler], **options)
-    assert [step["name"] for step in alone.summary["plan"]["steps"][1:]] == ["bayesb"]
+    assert [step["name"] for step in alone.summary["plan"]["steps"][1:-1]] == ["bayesb"]
     assert set(alone.metrics["method"]) == {"bayesb"}
     assert np.allclose(alone.metrics["r"], beside.metrics[beside.metrics["method"] == "bayesb"]["r"])
 

@@ -50,7 +50,7 @@ def test_changing_held_out_phenotypes_changes_no_prediction(herd, rule, methods)
 def test_a_fold_is_blind_to_itself_though_its_inner_fits_are_shared(herd):
     options = {"traits": ["fat"], "methods": ["gblup", "bayescpi"], "iterations": 20, "folds": 4}
     before = ed.cross_validate(herd.bed, herd.phenotypes, **options)
-    assert [step["columns"] for step in before.summary["plan"]["steps"][1:]] == [4 + 6, 4 + 6]
+    assert [step["columns"] for step in before.summary["plan"]["steps"][1:-1]] == [4 + 6, 4 + 6]
     first = before.out_of_fold["split"] == "fold1"
     changed = herd.phenotypes.copy()
     changed.loc[changed["id"].isin(before.out_of_fold["sample"][first]), "fat"] *= -5
@@ -86,7 +86,7 @@ def test_unphenotyped_samples_cost_no_accuracy_and_no_sweep_time(herd):
     )
     assert few.comparison["mean"].min() > 0.4
     assert (many.comparison["mean"] > few.comparison["mean"] - 0.02).all()
-    few_cost, many_cost = (result.summary["plan"]["steps"][-1]["cost"] for result in (few, many))
+    few_cost, many_cost = (result.summary["plan"]["steps"][-2]["cost"] for result in (few, many))
     assert many_cost["seconds"] < 1.2 * few_cost["seconds"]
 
 
