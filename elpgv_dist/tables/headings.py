@@ -8,7 +8,7 @@ import re
 _ROLES = {
     "sample": "iid sample samples sampleid samplename taxa taxon line lines lineid linename individual individuals "
     "individualid ind indiv indid animal animalid gid accession clone strain variety cultivar germplasm "
-    "germplasmname entry subject subjectid hybrid designation eid",
+    "germplasmname entry subject subjectid hybrid designation",
     "marker": "marker markers markerid markername snp snps snpid snpname rs rsid locus loci variant variantid "
     "probesetid alleleid site",
     "name": "id ids name names genotype genotypes",
@@ -26,8 +26,10 @@ _ROLES = {
     "generation group trial location",
 }
 _ROLE_OF = {word: role for role, words in _ROLES.items() for word in words.split()}
-# Beside phenotypes or predictions, these as often number a trial's plots or name a method.
-_ONLY_IN_GENOTYPES = ("entry", "hybrid")
+# Beside phenotypes, the other words for a sample as often head a factor, such as `variety`, or number the plots.
+_RECORD_IDS = re.compile(
+    r"[ieg]?id|name|(sample|taxa|taxon|line|genotype|individual|animal|subject|strain|clone|accession)s?(id|name)?"
+)
 
 SUMMARY_LABEL = r"((grand |sub)?totals?|sum|mean|average|median|min|max|sd|std|count):?"
 """The pattern, in lower case, of what a spreadsheet's row of totals has in place of an ID."""
@@ -38,11 +40,13 @@ def role(heading: str) -> str | None:
     # TASSEL heads its column of taxa with what runs along that row.
     if heading.lower() in ("<marker>", "<trait>"):
         return "sample"
-    word = re.sub(r"[\W_]", "", heading.lower())
-    stem = _ROLE_OF.get(re.sub(r"s?(id|name)?$", "", word))
-    return _ROLE_OF.get(word) or ("sample" if stem in ("sample", "name") else None)
+    return _ROLE_OF.get(_word(heading))
 
 
 def names_samples(heading: str) -> bool:
     """Whether this is a usual heading for the sample IDs of a table of records."""
-    return role(heading) in ("sample", "name") and heading.lower() not in _ONLY_IN_GENOTYPES
+    return heading.lower() == "<trait>" or bool(_RECORD_IDS.fullmatch(_word(heading)))
+
+
+def _word(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())

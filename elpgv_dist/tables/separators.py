@@ -13,27 +13,32 @@ SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar", " ": "spa
 
 def find_separator(lines: Sequence[str]) -> str:
     """The separator that splits most of these lines alike. Spaces count only where nothing else does."""
-    lines = [re.sub(r'"[^"]*"', '""', line) for line in lines if line.strip()]
+    # A quoted cell may run over several lines.
+    text = re.sub(r'(?<![^\s,;|])"[^"]*"', '""', "\n".join(lines))
+    lines = [line for line in text.split("\n") if line.strip()]
     if lines and re.match(r"\s*#?(FID|IID)1? +\w", lines[0]):
         return " "
-    words = [len(line.split()) for line in lines]
     widths = {separator: [line.count(separator) + 1 for line in lines] for separator in "\t;,|"}
-    usual, spaced = {separator: usual_width(own) for separator, own in widths.items()}, usual_width(words)
+    widths[" "] = words = [len(line.split()) for line in lines]
+    usual = {separator: usual_width(own) for separator, own in widths.items()}
+    even = {separator: own.count(usual[separator]) for separator, own in widths.items()}
     misleading = {
         # Too many commas for decimal ones, so the semicolons are in notes.
-        ";": usual[","] > 2 * usual[";"] + 1,
+        ";": usual[","] > 2 * usual[";"] + 1 and even[","] >= even[";"],
         # Decimal commas, and phased calls, between spaces.
-        ",": spaced > 1 and not any(re.search(r"\D,|,\D", line) for line in lines),
+        ",": usual[" "] > 1 and not any(re.search(r"\D,|,\D|,\d+,", line) for line in lines),
         "|": any(re.search(r"\s\w\|\w(\s|$)", line) for line in lines),
     }
     # A few tabs may set off labels from calls that spaces separate, and a few commas may be part of names.
-    regular = len(lines) > 1 and words[-1] == words[-2] == spaced
+    regular = len(lines) > 1 and words[-1] == words[-2] == usual[" "]
     agreement = {
-        separator: sum(width >= max(2, usual[separator] - 1) for width in own)
-        for separator, own in widths.items()
-        if usual[separator] > 1 and not misleading.get(separator) and not (regular and spaced > 5 * usual[separator])
+        separator: sum(width >= max(2, usual[separator] - 1) for width in widths[separator])
+        for separator in "\t;,|"
+        if usual[separator] > 1
+        and not misleading.get(separator)
+        and not (regular and usual[" "] > 5 * usual[separator] and even[" "] >= even[separator])
     }
-    return max(agreement, key=agreement.__getitem__, default=" " if spaced > 1 else "\t")
+    return max(agreement, key=agreement.__getitem__, default=" " if usual[" "] > 1 else "\t")
 
 
 def usual_width(widths: Iterable[int]) -> int:

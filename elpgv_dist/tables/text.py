@@ -62,6 +62,8 @@ def check_expansion(path: Path, expanded: int, compressed: int) -> None:
 def _blocks(path: Path, progress: bool) -> Iterator[tuple[int, str]]:
     """Runs of whole lines, each with the number of its first."""
     number, expanded, unpack = 1, 0, _UNPACK.get(path.suffix.lower())
+    if not path.exists():
+        raise InputError(f"{path} does not exist; check its path")
     with damage_reported(path, "text", OSError, EOFError, zlib.error, lzma.LZMAError), ExitStack() as stack:
         raw = stack.enter_context(path.open("rb"))
         text = stack.enter_context(io.TextIOWrapper(unpack(raw) if unpack else raw, encoding="utf-8-sig"))

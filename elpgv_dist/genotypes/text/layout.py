@@ -50,7 +50,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     head, missing = _head(path), hints.missing
     if suffix in _PLINK_TEXT:
         return _plink_layout(head, *_PLINK_TEXT[suffix])
-    separator = find_separator([line for _, line in head[-5:]])
+    separator = find_separator([line for _, line in head if not line.startswith("# ")][-5:])
     rows = [(number, _shared(split(line, separator))) for number, line in head]
     # An Illumina report has a section of settings, and then markers in rows.
     data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
