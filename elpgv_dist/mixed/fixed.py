@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from elpgv_dist.arrays import Array, Indices, Mask
+from elpgv_dist.engine.vectors import MOST_LANES
 from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.mixed.equations import Equations, compact, incidence, weighted
 from elpgv_dist.phenotypes.records import Design
@@ -18,7 +19,6 @@ _ALIASED = 2e-7
 _RIDGE = 1e-12
 # Up to so many columns are tested by a dense factorisation. The largest factors beyond that are tested as graphs.
 _MOST_DENSE = 500
-_PROBES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ def _independent_levels(
 def _null_vectors(blocks: list[sparse.csr_array]) -> Array:
     """Up to 32 orthonormal b with X b = 0, as rows: what is left of random ones once their fitted part is taken off."""
     equations = Equations(blocks, [1e8] * len(blocks), np.ones(blocks[0].shape[0]))
-    probes = np.random.default_rng(0).normal(size=(equations.matrix.shape[1], _PROBES))
+    probes = np.random.default_rng(0).normal(size=(equations.matrix.shape[1], MOST_LANES))
     for _ in range(3):
         probes -= equations.solve(equations.right @ (equations.matrix @ probes))
     basis, sizes, _ = np.linalg.svd(probes, full_matrices=False)
@@ -158,7 +158,7 @@ def _independent(earlier: Equations, rest: sparse.csr_array) -> Mask:
     weight = earlier.weight
     normal, cross = (rest.T @ weighted(rest, weight)).toarray(), sparse.csc_array(earlier.right @ rest)
     size = np.sqrt(np.where(normal.diagonal() > 0, normal.diagonal(), 1))
-    for band in spans(len(normal), 32):
+    for band in spans(len(normal), MOST_LANES):
         normal[:, band] -= cross.T @ earlier.solve(cross[:, band].toarray(), precise=True)
     normal /= np.outer(size, size)
     # The ridge lets a plain Cholesky factorisation pass the aliased columns, which pivoting would reorder.

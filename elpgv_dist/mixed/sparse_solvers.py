@@ -31,21 +31,25 @@ _UNSOLVED = (
     "or give a --factor as --random"
 )
 
+# A matrix whose factor stays sparse, and the order that its unknowns were put in for that.
+_Ordered = tuple[sparse.csr_array, Indices]
+
 
 def sparse_solver(matrix: sparse.csr_array, fixed: int) -> Callable[[Array, bool], Values]:
     """A function of (unknowns, k) right sides, and of whether more than four digits are wanted.
 
     The first `fixed` unknowns have no variance to steady them, so along a band of them gradients would crawl.
     """
-    if (direct := _by_degree(matrix) or _in_band(matrix)) is not None:
-        return direct
+    if ordered := _by_degree(matrix) or _in_band(matrix):
+        return _Factorised(*ordered)
     block = matrix[:fixed, :fixed]
-    if 0 < fixed < matrix.shape[0] and not _by_degree(block) and (band := _in_band(block)):
+    if 0 < fixed < matrix.shape[0] and not _by_degree(block) and (ordered := _in_band(block)):
+        band = _Factorised(*ordered)
         return partial(_refined, matrix, partial(_beside_band, matrix[:fixed, fixed:], matrix[fixed:, fixed:], band))
     return partial(_refined, matrix, _Gradients(matrix))
 
 
-def _by_degree(matrix: sparse.csr_array) -> _Factorised | None:
+def _by_degree(matrix: sparse.csr_array) -> _Ordered | None:
     """Eliminate the least connected levels first: plots, then samples, then sites.
 
     Unlike SuperLU's own orderings, this stays quick when a covariate touches every level.
@@ -53,17 +57,17 @@ def _by_degree(matrix: sparse.csr_array) -> _Factorised | None:
     return _if_sparse(matrix, np.argsort(np.diff(matrix.indptr), kind="stable"), _MOST_FILL)
 
 
-def _in_band(matrix: sparse.csr_array) -> _Factorised | None:
+def _in_band(matrix: sparse.csr_array) -> _Ordered | None:
     """Levels that overlap only in time form a band. Those that touch very many others come last."""
     wide = (degrees := np.diff(matrix.indptr)) > 10 * degrees.mean()
     order = np.flatnonzero(~wide)[reverse_cuthill_mckee(matrix[~wide][:, ~wide], symmetric_mode=True)]
     return _if_sparse(matrix, np.r_[order, np.flatnonzero(wide)], 3 * _MOST_FILL)
 
 
-def _if_sparse(matrix: sparse.csr_array, order: Indices, fill: int) -> _Factorised | None:
+def _if_sparse(matrix: sparse.csr_array, order: Indices, fill: int) -> _Ordered | None:
     ordered, most = matrix[order][:, order] if (np.diff(order) < 0).any() else matrix, fill * matrix.nnz + _FREE_ENTRIES
     small = len(order) ** 2 <= 2 * most or _factor_entries(ordered.indptr, ordered.indices, most) <= most
-    return _Factorised(ordered, order) if small else None
+    return (ordered, order) if small else None
 
 
 def _refined(matrix: sparse.csr_array, solve: Callable[[Array], Values], right_side: Array, precise: bool) -> Values:
