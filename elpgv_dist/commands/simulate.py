@@ -17,6 +17,7 @@ from elpgv_dist.genotypes.source import Source
 from elpgv_dist.pipeline import identity
 from elpgv_dist.pipeline.options import DEFAULT_SEED
 from elpgv_dist.pipeline.session import ResourceOptions, Resources, Session, open_session
+from elpgv_dist.quality.options import flag
 from elpgv_dist.results.tables import write_table
 from elpgv_dist.runtime.files import PathLike, check_disk
 from elpgv_dist.runtime.fingerprints import fingerprint
@@ -160,7 +161,7 @@ def _population(have_genotypes: bool, seed: int, **options: Any) -> Population |
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     if have_genotypes:
         if given:
-            option = "--" + next(iter(given)).replace("_", "-")
+            option = flag(next(iter(given)))
             raise InputError(f"{option} is for simulated genotypes; leave it out, or give no genotypes")
         return None
     if not {"samples", "variants"} <= set(given):

@@ -23,7 +23,8 @@ from elpgv_dist.genotypes.reading import spans
 from elpgv_dist.runtime.files import PathLike, atomic, own_folder, remove
 from elpgv_dist.runtime.fingerprints import fingerprint
 from elpgv_dist.runtime.locks import locked
-from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore, codecs, seal
+from elpgv_dist.runtime.ownership import CHECKSUMS
+from elpgv_dist.runtime.zarr_stores import CheckedStore, codecs, seal
 
 if TYPE_CHECKING:
     from elpgv_dist.clusters.runner import Runner

@@ -166,7 +166,8 @@ def is_store(path: Path) -> bool:
 
 def checked_store(path: Path) -> CheckedStore:
     """Open a store of genotypes, having checked all that can be checked without reading every call."""
-    from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore
+    from elpgv_dist.runtime.ownership import CHECKSUMS
+    from elpgv_dist.runtime.zarr_stores import CheckedStore
 
     store = CheckedStore(path)
     if "zarr.json" in store:

@@ -17,7 +17,7 @@ from elpgv_dist.methods.registry import DEFAULT_METHODS, MethodSpec, resolve_met
 from elpgv_dist.phenotypes.lists import IdList, as_list
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.pipeline.session import Resources
-from elpgv_dist.quality.options import QcOptions
+from elpgv_dist.quality.options import QcOptions, flag
 from elpgv_dist.runtime.files import PathLike
 
 if TYPE_CHECKING:
@@ -158,5 +158,5 @@ def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
 def _check_one_kind_of_split(given: Mapping[str, Any]) -> None:
     kinds = [name for name in ("test_on", "splits", "folds", "test_fraction", "repeats") if name in given]
     if len(kinds) > 1 and kinds[0] in ("test_on", "splits"):
-        first, second = (name if name == "splits" else f"--{name.replace('_', '-')}" for name in kinds[:2])
+        first, second = (name if name == "splits" else flag(name) for name in kinds[:2])
         raise InputError(f"{first} already decides what is held out; leave out {second}")

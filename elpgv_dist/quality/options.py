@@ -60,5 +60,5 @@ class QcOptions:
 
 
 def flag(name: str) -> str:
-    """A filter's name on the command line."""
+    """An option's name on the command line."""
     return "--" + name.replace("_", "-")

@@ -57,7 +57,8 @@ class Store:
     @classmethod
     def open(cls, path: Path, kind: str, version: int) -> Store:
         """Read the attributes, and check the format, its version and the checksums, which version 1 lacks."""
-        from elpgv_dist.runtime.zarr_stores import CHECKSUMS, CheckedStore
+        from elpgv_dist.runtime.ownership import CHECKSUMS
+        from elpgv_dist.runtime.zarr_stores import CheckedStore
 
         files = CheckedStore(path, remedy=_REMEDY)
         with files.damage_explained():

@@ -10,7 +10,7 @@ from typing import Any
 
 from elpgv_dist.errors import InputError, quoted
 
-_CHECKSUMS = ".elpgv_checksums"  # `zarr_stores` writes it, but importing Zarr would slow every command's start
+CHECKSUMS = ".elpgv_checksums"  # `zarr_stores.seal` writes this file
 _GENOTYPES = {
     *("sample_id", "sample_family_id", "contig_id", "variant_contig", "variant_position", "variant_id"),
     *("variant_id_mask", "variant_allele", "call_genotype", "call_genotype_mask", "call_dosage", "call_dosage_mask"),
@@ -19,7 +19,7 @@ _KINSHIP = {"stat_genomic_relationship", "sample_id", "variant_used", "variant_m
 _MODEL = {"variants", "traits"}
 _ATTRIBUTES = re.compile(r"elpgv_.*|vcf_zarr_version|source")
 # Zarr's metadata, its chunks and their drafts, and what file managers leave in any folder that they show.
-_ZARR_FILE = re.compile(rf"\.z(array|attrs|group|metadata)|{_CHECKSUMS}|\d+(\.\d+)*(\.\w+\.partial)?")
+_ZARR_FILE = re.compile(rf"\.z(array|attrs|group|metadata)|{CHECKSUMS}|\d+(\.\d+)*(\.\w+\.partial)?")
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|\.nfs\w+")
 
 
@@ -44,7 +44,7 @@ def writers(store: Path) -> set[str]:
             return {"qc" if "qc_recipe" in str(attributes.get("elpgv_description")) else "convert"}
         return {"kinship"} if "elpgv_kinship" in attributes else set()
     # The attributes are lost. Of the programs that we know, no other writes these arrays and no more.
-    if ((store / ".zattrs").is_file() and read_object(store / ".zattrs") is None) or (store / _CHECKSUMS).is_file():
+    if ((store / ".zattrs").is_file() and read_object(store / ".zattrs") is None) or (store / CHECKSUMS).is_file():
         names = {path.name for path in store.glob("[!.]*/")}
         if "variant_used" in names:
             return {"kinship"}
@@ -54,7 +54,7 @@ def writers(store: Path) -> set[str]:
 
 
 def _own_folders(store: Path) -> set[str]:
-    if isinstance(arrays := (read_object(store / _CHECKSUMS) or {}).get("arrays"), dict):
+    if isinstance(arrays := (read_object(store / CHECKSUMS) or {}).get("arrays"), dict):
         return {name.split("/")[0] for name in arrays}
     if "kinship" in writers(store):
         return _KINSHIP

@@ -23,8 +23,8 @@ from numcodecs.abc import Codec
 
 from elpgv_dist import limits
 from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.runtime.ownership import CHECKSUMS
 
-CHECKSUMS = ".elpgv_checksums"
 # What it means that a chunk has no file: damage, the array's fill value (damage if it has none), or else zeros.
 Absent = Literal["damage", "fill", "zeros"]
 
