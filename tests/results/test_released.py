@@ -9,7 +9,7 @@ import pytest
 import elpgv_dist as ed
 
 
-@pytest.fixture(params=["0.1.0", "0.2.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0", "0.3.0"])
 def stored(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parent / "released" / f"{request.param}.zip", tmp_path)
     return tmp_path
