@@ -11,7 +11,7 @@ import pandas as pd
 
 from elpgv_dist.arrays import Mask, Values
 from elpgv_dist.errors import InputError
-from elpgv_dist.tables.cells import MISSING_LABELS, examples, is_number, numbers, plain_name, spelling
+from elpgv_dist.tables.cells import examples, is_number, mostly_numbers, numbers, plain_name, some_cells, spelling
 from elpgv_dist.tables.headings import SUMMARY_LABEL, names_samples, role
 from elpgv_dist.tables.reading import TableLike, columns_like, find_column, read_table
 
@@ -78,13 +78,8 @@ def _predicted(table: pd.DataFrame, columns: list[str], trait: str | None, missi
 
 def _numeric_columns(table: pd.DataFrame) -> list[str]:
     """Those that aren't named as IDs and hold mostly numbers. A typo is then reported, and drops no method."""
-    found = []
-    for column in table:
-        cells = _some_cells(table, column)
-        is_id = column in table.attrs["unnamed"] or _is_label(column)
-        if not is_id and 2 * sum(map(is_number, cells)) > len(cells):
-            found.append(column)
-    return found
+    named = [column for column in table if column not in table.attrs["unnamed"] and not _is_label(column)]
+    return [column for column in named if mostly_numbers(table, column)]
 
 
 def _is_label(column: str) -> bool:
@@ -136,11 +131,5 @@ def _method_columns(train: pd.DataFrame, test: pd.DataFrame, trait: str) -> list
 
 def _holds_whole_numbers(table: pd.DataFrame, column: str) -> bool:
     """A column of zeros is a method that found nothing."""
-    cells = [spelling(cell) for cell in _some_cells(table, column) if is_number(cell)]
+    cells = [spelling(cell) for cell in some_cells(table, column) if is_number(cell)]
     return all(cell.isdigit() for cell in cells) and any(cell != "0" for cell in cells)
-
-
-def _some_cells(table: pd.DataFrame, column: str) -> list[str]:
-    """Cells from all over a column, less the missing ones."""
-    cells = table[column].iloc[:: max(1, len(table) // _CELLS_TO_JUDGE)].tolist()
-    return [cell for cell in cells if cell not in MISSING_LABELS]

@@ -16,8 +16,10 @@ from elpgv_dist.arrays import Mask, Values
 from elpgv_dist.errors import InputError, quoted
 
 MISSING_LABELS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL"})
-_MISSING_NUMBERS = MISSING_LABELS | {"na", "Na", "N/a", "NAN", "null", "None", "none", "-", "?"}
+# Where numbers or calls are due, more texts mean a gap, and in any letter case.
+_GAPS = frozenset({*map(str.upper, MISSING_LABELS), "NONE", "?", "??", "-", "--", "---", "./.", ".|."})
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_ANY_NUMBER = re.compile(_NUMBER.replace(r"\.", "[.,]").replace("[-+]", "[-+\u2212]"))
 _GROUPED = r"^[-+]?([0-9]+|[1-9][0-9]{{0,2}}({0}[0-9]{{3}})+)({1}[0-9]*)?$"
 # Each thousands separator, and the decimal mark that goes with it.
 _GROUPINGS = ((",", "[.]"), ("[.]", ","), ("[ '\xa0\u2009\u2019\u202f]", "[.,]"))
@@ -31,15 +33,30 @@ class NotNumeric(InputError):
     """A column holds text where numbers are needed."""
 
 
+def is_missing(text: str, codes: Sequence[str] = ()) -> bool:
+    """Whether a cell of numbers or calls is a gap, or one of the `codes`, which are in capitals."""
+    return text.upper() in _GAPS or text.upper() in codes
+
+
+def is_plain_number(text: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
+    return _ANY_NUMBER.match(text) is not None
+
+
 def is_number(text: str) -> bool:
-    """Whether a cell is a number, with a decimal point or a decimal comma, and perhaps thousands separators."""
-    text = text.replace("\u2212", "-")
-    return bool(re.match(_NUMBER, text.replace(",", ".")) or _ANY_GROUPED.match(text))
+    """The same, or with thousands separators."""
+    return is_plain_number(text) or _ANY_GROUPED.match(text.replace("\u2212", "-")) is not None
+
+
+def some_cells(table: pd.DataFrame, column: str) -> list[str]:
+    """Up to a thousand cells from all over a column, less the gaps."""
+    cells = table[column][~table[column].str.upper().isin(_GAPS)]
+    return cells.iloc[:: len(cells) // 1000 + 1].tolist()
 
 
 def mostly_numbers(table: pd.DataFrame, column: str) -> bool:
     """Whether most of a column's values are numbers. A stray word doesn't make it a column of categories."""
-    cells = table[column][~table[column].isin(_MISSING_NUMBERS)].iloc[:1000].tolist()
+    cells = some_cells(table, column)
     return 2 * sum(map(is_number, cells)) > len(cells)
 
 
@@ -79,9 +96,10 @@ def numbers(table: pd.DataFrame, column: str, missing: Sequence[str] = ()) -> Va
     missing = _for_column(missing, column)
     codes = _codes(table, missing)
     text = pa.array(table[column])
-    absent = pa.array(sorted(_MISSING_NUMBERS.union(codes)), text.type)
-    if len(text) and pc.min(pc.binary_length(text)).as_py() <= pc.max(pc.binary_length(absent)).as_py():
-        text = pc.if_else(pc.is_in(text, absent), None, text)
+    absent = pa.array(sorted(_GAPS), text.type)
+    text = pc.if_else(
+        pc.or_(pc.is_in(pc.ascii_upper(text), absent), pc.is_in(text, pa.array(codes, text.type))), None, text
+    )
     try:
         parsed = pc.cast(text, pa.float64())
     except pa.ArrowInvalid:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,6 +15,7 @@ from pyarrow import csv as arrow_csv
 from elpgv_dist import limits
 from elpgv_dist.errors import InputError
 from elpgv_dist.tables.cells import MISSING_LABELS, is_number
+from elpgv_dist.tables.headings import role
 from elpgv_dist.tables.separators import SEPARATORS, find_separator, usual_width
 
 _BLANKS = " \t\n\0\xa0\u200b\u3000\ufeff"
@@ -46,7 +47,7 @@ def split_text(text: str, name: str, separator: str | None = None, sample_ids: C
     if not any(map(any, rows)):
         raise InputError(f"{name} is empty")
     words = {cell for row in rows[: 2 * _TITLE_LINES] for cell in row[:20] if not is_number(cell)}
-    start = _top_row(rows, words.intersection(sample_ids))
+    start = top_row(rows, is_number, words.intersection(sample_ids))
     width = usual_width(len(row) for row in rows[start + 1 :] if any(row)) or len(rows[start])
     body = text[sum(map(len, lines[: parsed[start][1]])) :]
     columns = _columns(body, separator, width, name)
@@ -73,27 +74,28 @@ def _single_spaces(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def _top_row(rows: list[list[str]], samples: set[str]) -> int:
-    """Pass over titles and notes: they fill few cells, or are followed by a better row of names."""
+def top_row(rows: Sequence[Sequence[str]], is_value: Callable[[str], bool], samples: Set[str] = frozenset()) -> int:
+    """The row that heads a table. Titles and notes fill few cells, or are followed by a better row of names."""
     # R and pandas leave the name of the first column empty.
     filled = [1 + sum(map(bool, row[1:])) if any(row) else 0 for row in rows]
-    usual = sorted(count for count in filled if count)[sum(map(bool, filled)) // 2]
+    counts = sorted(count for count in filled if count > 1) or [1]
+    usual = counts[3 * len(counts) // 4]  # above the median, as rows may have many gaps
     top = next(row for row, count in enumerate(filled) if 2 * count > usual)
     if [cell.lower() for cell in rows[top][:1]] == ["taxa"] and {"data", "covariate", "factor"} & set(rows[top]):
         return min(top + 1, len(rows) - 1)  # TASSEL's row of column types
     if top and len(rows[top]) == 2 and len(rows[top - 1]) == filled[top - 1] == 1:
-        value = rows[top][1]
-        if is_number(value) or value in MISSING_LABELS:
+        label, value = rows[top]
+        if label and not role(label) and (is_value(value) or value in MISSING_LABELS):
             return top - 1  # R's row names and one named column
     for row in range(top + 1, min(top + _TITLE_LINES, len(rows) - 1)):
-        numeric = any(map(is_number, rows[row]))
+        numeric = any(map(is_value, rows[row]))
         if numeric and filled[row] >= usual and filled[top] >= usual and all(filled[top:row]):
             break
-        if filled[row] >= usual and samples.intersection(rows[row]):
+        if filled[row] >= usual and not samples.isdisjoint(rows[row]):
             break
         names = not numeric and not any(cell in MISSING_LABELS for cell in rows[row] if cell)
         better = filled[row] > filled[top] or (filled[row] == filled[top] and not filled[row - 1])
-        if names and better and any(map(is_number, rows[row + 1])):
+        if names and better and any(map(is_value, rows[row + 1])):
             return row
     return top
 

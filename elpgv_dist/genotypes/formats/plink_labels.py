@@ -12,6 +12,7 @@ import pandas as pd
 from elpgv_dist.arrays import Indices, Texts
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.labels import as_text, sample_labels, variant_table
+from elpgv_dist.tables.cells import is_missing
 from elpgv_dist.tables.text import numbered_lines
 
 Samples = tuple[Texts, Texts | None]
@@ -83,7 +84,7 @@ def positions(path: Path, values: Sequence[str]) -> Indices:
     if text.str.fullmatch(r"\d{1,3}(([,.]\d{3}){2,}|([ '\xa0]\d{3})+)").any():
         text = text.str.replace(r"[,. '\xa0]", "", regex=True)
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-    wrong = ~(numbers.abs() < 2**62) & ~text.str.upper().isin(["", ".", "-", "?", "NA", "N/A", "#N/A", "NAN", "NULL"])
+    wrong = ~(numbers.abs() < 2**62) & ~text.map(is_missing)
     if wrong.any():
         raise InputError(
             f"{path}: {quoted(text[wrong].iloc[0])} is not a position; write it as a whole number, or as NA"

@@ -11,8 +11,10 @@ from pathlib import Path
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.text import signatures
 from elpgv_dist.genotypes.text.letters import is_letter_call, is_no_call
-from elpgv_dist.genotypes.text.numbers import Hints, is_missing, is_number
+from elpgv_dist.genotypes.text.numbers import Hints
 from elpgv_dist.tables import headings
+from elpgv_dist.tables.cells import is_missing, is_plain_number
+from elpgv_dist.tables.grid import top_row
 from elpgv_dist.tables.separators import find_separator, split
 from elpgv_dist.tables.text import numbered_lines, uncompressed
 
@@ -56,7 +58,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
     rows = rows[data:]
     signatures.refuse_other_layouts(path, [fields for _, fields in rows[:_HEAD_LINES]])
-    rows = rows[_title_rows([fields for _, fields in rows], missing) :][:_HEAD_LINES]
+    rows = rows[top_row([fields for _, fields in rows], _is_value) :][:_HEAD_LINES]
     if data and not rows[0][1][0]:
         rows[0][1][0] = "marker"
     if _is_bimbam(rows[0][1], missing):
@@ -91,24 +93,16 @@ def _head(path: Path) -> list[tuple[int, str]]:
 
 
 def _is_call(text: str, missing: Sequence[str]) -> bool:
-    return is_missing(text, missing) or is_number(text) or is_letter_call(text) or is_no_call(text)
+    return is_missing(text, missing) or _is_value(text) or is_no_call(text)
+
+
+def _is_value(text: str) -> bool:
+    return is_plain_number(text) or is_letter_call(text)
 
 
 def _filled(fields: Sequence[str]) -> int:
     """The number of fields up to the last that is not empty."""
     return next((place + 1 for place in range(len(fields) - 1, -1, -1) if fields[place]), 0)
-
-
-def _title_rows(rows: Sequence[Sequence[str]], missing: Sequence[str]) -> int:
-    """The number of rows above the header, which is the first row that is about as wide as the calls below it."""
-    widths = sorted(_filled(fields) for fields in rows)
-    usual = widths[-2] if len(widths) > 2 else widths[-1]
-    for place, fields in enumerate(rows[:-1]):
-        below = rows[place + 1]
-        above_calls = not headings.role(below[0]) and _is_call(below[_filled(below) - 1], missing)
-        if _filled(fields) >= usual or (above_calls and 2 * _filled(fields) > usual):
-            return place
-    return len(rows) - 1
 
 
 def _plink_layout(head: Sequence[tuple[int, str]], name: str, lead: int) -> Layout:
@@ -126,7 +120,7 @@ def _plink_layout(head: Sequence[tuple[int, str]], name: str, lead: int) -> Layo
 def _is_bimbam(fields: Sequence[str], missing: Sequence[str]) -> bool:
     """No header: a name, two alleles, then dosages."""
     alleles = len(fields) > 3 and all(re.fullmatch(r"[A-Za-z]|[ACGT]+|[-+]", text) for text in fields[1:3])
-    return alleles and all(is_number(text) or is_missing(text, missing) for text in fields[3:200])
+    return alleles and all(is_plain_number(text) or is_missing(text, missing) for text in fields[3:200])
 
 
 def _bimbam_layout(head: Sequence[tuple[int, str]], number: int) -> Layout:
@@ -167,7 +161,7 @@ class _Columns:
         # The middle of a table is the part most surely made of calls.
         middle = self.marked[:20] or range(len(header) // 2, len(header))[:20]
         texts = [text for place in middle if not headings.role(header[place]) for text in self.filled(place)]
-        letters, numbers = sum(map(is_letter_call, texts)), sum(map(is_number, texts))
+        letters, numbers = sum(map(is_letter_call, texts)), sum(map(is_plain_number, texts))
         self.letters = letters > numbers
         self._of_one_kind = len(middle) > 4 and max(letters, numbers) > 3 * min(letters, numbers)
 
@@ -209,12 +203,14 @@ class _Columns:
 
     def _strange_share(self, place: int) -> float:
         texts = [
-            text for text in self.filled(place) if not (is_no_call(text) and (self.letters or not is_number(text)))
+            text
+            for text in self.filled(place)
+            if not (is_no_call(text) and (self.letters or not is_plain_number(text)))
         ]
         return sum(map(self._is_strange, texts)) / max(len(texts), 1)
 
     def _is_strange(self, text: str) -> bool:
-        if is_number(text):
+        if is_plain_number(text):
             return (self.letters and self._of_one_kind) or re.match(r"[1-9]\d{3,}|[2-8]\d\b", text) is not None
         return not is_letter_call(text) or (self._of_one_kind and not self.letters)
 
@@ -246,7 +242,7 @@ def _is_row_of_calls(corner: str, names: Sequence[str], missing: Sequence[str]) 
     distinct = set(names)
     if not all(_is_call(name, missing) for name in distinct):
         return False
-    small = all(not is_number(name) or re.fullmatch(r"-?[0-4]([.,]\d+)?", name) for name in distinct)
+    small = all(not is_plain_number(name) or re.fullmatch(r"-?[0-4]([.,]\d+)?", name) for name in distinct)
     return len(distinct) < len(names) or (small and bool(corner) and not headings.role(corner))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.labels import ALL_HETEROZYGOUS
-from elpgv_dist.genotypes.text.numbers import is_missing
+from elpgv_dist.tables.cells import is_missing
 
 if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells

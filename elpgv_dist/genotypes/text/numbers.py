@@ -17,14 +17,13 @@ from elpgv_dist.genotypes.converted import Coding
 from elpgv_dist.genotypes.non_markers import NOT_MARKERS
 from elpgv_dist.genotypes.reading import is_whole
 from elpgv_dist.genotypes.text import missing_codes
+from elpgv_dist.tables.cells import is_missing, is_plain_number
 
 if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells
 
 CENTRED = "-1/0/1"
 USUAL_CALLS = ("-1", "0", "1", "2")
-_MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NAN", "NULL", "NONE", ".", "?", "??", "-", "--", "---", "./.", ".|."}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HIGHEST_PLOIDY = 12
 # Where a larger share of the values is out of range, they were centred or scaled.
 _MOST_OVERSHOOTING = 0.1
@@ -73,16 +72,6 @@ def _spelling(code: object) -> str:
     return re.sub(r"^((?:CALL=)?-?[012])[.,]0+$", r"\1", str(code).strip().upper())
 
 
-def is_missing(text: str, codes: Sequence[str] = ()) -> bool:
-    """Whether a cell is one of the usual ways to write a missing call, or one of `codes`."""
-    return text.upper() in _MISSING or text.upper() in codes
-
-
-def is_number(text: str) -> bool:
-    """Whether a cell is a number, with a decimal point or a decimal comma."""
-    return _NUMBER.fullmatch(text.replace("\u2212", "-")) is not None
-
-
 def _number(text: str) -> float:
     return float(text.replace("\u2212", "-").replace(",", "."))
 
@@ -92,8 +81,8 @@ class Numbers:
 
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
-        self._declared = {_number(code) for code in hints.missing if is_number(code)}
-        self._certain = {_number(code) for code in hints.certain if is_number(code)} - {0, 1}
+        self._declared = {_number(code) for code in hints.missing if is_plain_number(code)}
+        self._certain = {_number(code) for code in hints.certain if is_plain_number(code)} - {0, 1}
         # The same option names the phenotypes' missing codes, so it must not remove ordinary calls.
         self._removed = self._certain | (self._declared - {-1, 0, 1, 2})
         self._integers: set[int] = set()
@@ -126,7 +115,7 @@ class Numbers:
 
     def _value(self, cells: Cells, code: int) -> float:
         text = cells.texts[code]
-        if not is_number(text):
+        if not is_plain_number(text):
             if not is_missing(text, self._hints.missing) and text.upper() not in ("N", "NN"):
                 raise cells.fault(code, "is not a number, as the other calls are")
             return self._absent(text)

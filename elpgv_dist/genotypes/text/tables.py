@@ -23,7 +23,8 @@ from elpgv_dist.genotypes.text import naming, orientation, signatures
 from elpgv_dist.genotypes.text.cells import Cells, read_cells
 from elpgv_dist.genotypes.text.layout import Layout, find_layout
 from elpgv_dist.genotypes.text.letters import Letters, is_letter_call
-from elpgv_dist.genotypes.text.numbers import Hints, Numbers, is_missing, is_number
+from elpgv_dist.genotypes.text.numbers import Hints, Numbers
+from elpgv_dist.tables.cells import is_missing, is_plain_number
 
 # Narrow tiles, so that a few markers of all samples can be read back from a file that has samples in rows.
 TILE_WIDTH = 1024
@@ -123,7 +124,9 @@ def _check_samples(path: Path, grid: _Grid, samples: Texts, non_markers: Mask) -
 
 def _has_letters(cells: Cells) -> bool:
     """Whether more of the cells are calls in letters than are numbers."""
-    kinds = [0 if is_missing(text) else -1 if is_number(text) else int(is_letter_call(text)) for text in cells.texts]
+    kinds = [
+        0 if is_missing(text) else -1 if is_plain_number(text) else int(is_letter_call(text)) for text in cells.texts
+    ]
     return max(kinds) > 0 and np.array(kinds, np.int8).take(cells.codes).sum() > 0
 
 
