@@ -12,7 +12,7 @@ import elpgv_dist as ed
 from benchmarks.harness import ROOT
 from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.genotypes.opening import open_source
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.runtime.files import atomic
 
 CACHE = ROOT / "benchmarks" / ".data"

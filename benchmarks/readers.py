@@ -18,7 +18,7 @@ READ = """
 import sys, tempfile
 from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.genotypes.opening import open_source
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 with tempfile.TemporaryDirectory(dir=".") as work, open_runner(workers=1) as runner:
     source = open_source(sys.argv[1], work, runner)
     for variants in spans(len(source.variants), 4096):

@@ -2,8 +2,13 @@
 
 import logging
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
+from zipfile import BadZipFile
+
+_READ_ERRORS = (OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError, BadZipFile, zlib.error)
 
 
 class InputError(ValueError):
@@ -26,6 +31,14 @@ def quoted(text: object, width: int = 80) -> str:
     """
     text = str(text)
     return repr(text if len(text) <= width else f"{text[:width]}...")
+
+
+def check_count(option: str, count: object, least: int, most: float = float("inf")) -> None:
+    """Raise `InputError` unless an option is a whole number within its limits."""
+    if not isinstance(count, Integral) or int(count) < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {count!r}")
+    if int(count) > most:
+        raise InputError(f"{option} is {count:,}, which is past the limit of {most:,}; ask for fewer")
 
 
 class _Recorder(logging.Handler):
@@ -61,13 +74,27 @@ def recorded_warnings() -> Iterator[list[str]]:
 
 
 @contextmanager
-def damage_reported(path: object, form: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn what a library raises on a damaged file into an `InputError`."""
+def damage_reported(
+    path: object, form: str, *errors: type[Exception], remedy: str = "copy or export it again"
+) -> Iterator[None]:
+    """Turn what is raised on a damaged file into an `InputError`. By default, that is what our own files give."""
+    errors = errors or _READ_ERRORS
     try:
         yield
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"{error.filename} can't be read; ask its owner for permission") from None
     except errors as error:
         raise InputError(
-            f"{path} can't be read as {form} ({error}). If it is damaged or cut short, copy or export it again"
+            f"{path} can't be read as {form} ({error!s:.200}). If it is damaged or incomplete, {remedy}"
         ) from None
+
+
+def check_version(path: object, found: int, known: int) -> None:
+    """Refuse what was stored in a later version of its format."""
+    if found > known:
+        raise InputError(
+            f"{path} has format version {found}, which is newer than this elpgv_dist can read (version {known}); "
+            "upgrade elpgv_dist"
+        )

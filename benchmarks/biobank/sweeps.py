@@ -135,7 +135,10 @@ def _scheduler_state(dask_scheduler):
 def scheduler(options):
     title = "The scheduler during sweeps of {:,} x {:,}".format(*options.small_shape)
     with _cluster(options.workers, options.memory) as (client, session):
-        packed, tenth = session.packed(Population(*options.small_shape, 1)), max(options.scheduler_sweeps // 10, 1)
+        packed, tenth = (
+            session.packed(Population(*options.small_shape, 1).source()),
+            max(options.scheduler_sweeps // 10, 1),
+        )
         with _sharded(session, packed, packed.n_samples) as (_, sweep, _):
             print_header("Sweeps", "ms a sweep", "Live tasks", "MB of the scheduler's process", title=title)
             for done in range(tenth, options.scheduler_sweeps + 1, tenth):
@@ -149,7 +152,7 @@ def small_workers(options):
     print_header(*columns, "Processor seconds", title=f"{title}, on {psutil.cpu_count()} cores")
     for count, memory in (options.workers, options.memory), (options.small_workers, options.small_memory):
         with _cluster(count, memory) as (_, session):
-            packed, runner = session.packed(Population(*options.wide_shape, 1)), session.runner
+            packed, runner = session.packed(Population(*options.wide_shape, 1).source()), session.runner
             with _sharded(session, packed, packed.n_samples) as (shards, sweep, _):
                 trip, _ = _time(partial(runner.step, dict.fromkeys(runner.owners(), int)), ROUND_TRIPS)
                 pieces, trips = -(-packed.n_samples // shards.packed.tile), -(-packed.n_markers // shards.width) + 1

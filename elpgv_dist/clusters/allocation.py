@@ -13,10 +13,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from elpgv_dist.clusters import machine
-from elpgv_dist.clusters.folders import shared_parent
 from elpgv_dist.clusters.signals import exit_on_termination
 from elpgv_dist.errors import RunError
-from elpgv_dist.runtime.files import atomic, private_folder
+from elpgv_dist.runtime.files import atomic, cache_folder, private_folder
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 logger = logging.getLogger(__name__)
@@ -40,7 +39,7 @@ def shared_allocation() -> Iterator[None]:
         return
     rank = int(os.environ["SLURM_PROCID"])
     step = fingerprint([os.environ.get(name) for name in _STEP_VARIABLES], sys.argv[1:], str(Path.cwd()))
-    folder = private_folder(private_folder(shared_parent()) / f"elpgv-step-{step}")
+    folder = private_folder(private_folder(cache_folder()) / f"elpgv-step-{step}")
     with exit_on_termination():
         neighbours = _meet(folder, rank, tasks)
         if neighbours is None:

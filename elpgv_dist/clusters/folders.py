@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from elpgv_dist.errors import RunError
-from elpgv_dist.runtime.files import private_folder, remove
+from elpgv_dist.runtime.files import cache_folder, private_folder, remove
 
 CERTIFICATE, KEY = "certificate.pem", "key.pem"
 DRIVER = ".elpgv-driver"
@@ -22,11 +22,6 @@ HEARTBEAT_SECONDS = 30.0
 SILENCE_SECONDS = 600.0
 _OUR_FILES = (KEY, CERTIFICATE, ".*.partial", "address", "task-*", "worker*.log", "elpgv-*.log", "elpgv-*.sh")
 _DASKS_FILES = ("dask-scratch-space",)
-
-
-def shared_parent() -> Path:
-    """Where keys go by default when workers are on other nodes: under the home folder, which nodes share."""
-    return Path.home() / ".cache" / "elpgv_dist"
 
 
 @contextmanager
@@ -71,7 +66,7 @@ def remove_abandoned(*parents: Path) -> None:
     places = set(parents)
     with suppress(OSError, RuntimeError):  # there may be no temporary or home folder
         places.add(Path(tempfile.gettempdir()))
-        places.add(shared_parent())
+        places.add(cache_folder())
     for place in places:
         with suppress(OSError):
             for folder in list(place.glob("elpgv-*")):

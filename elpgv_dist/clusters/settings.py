@@ -18,11 +18,10 @@ import yaml
 from dask.utils import parse_timedelta
 from distributed import Scheduler
 
-from elpgv_dist.clusters.folders import shared_parent
 from elpgv_dist.clusters.machine import parse_memory, require_room
 from elpgv_dist.clusters.queues import QUEUES, BatchQueue, Job
 from elpgv_dist.errors import InputError
-from elpgv_dist.runtime.files import PathLike
+from elpgv_dist.runtime.files import PathLike, cache_folder
 
 _REQUIRED = ("scheduler", "cores", "memory", "walltime")
 _OURS = (*_REQUIRED, "jobs", "scratch", "modules", "dashboard")
@@ -120,7 +119,7 @@ def _settings(entries: dict[str, Any]) -> Settings:
         scratch=entries.get("scratch"),
         modules=tuple(_module_command(line) for line in entries.get("modules", ())),
         dashboard_port=_dashboard_port(entries.get("dashboard"), options.pop("dashboard_address", None)),
-        shared_folder=_folder(entries.get("shared_temp_directory")) or shared_parent(),
+        shared_folder=_folder(entries.get("shared_temp_directory")) or cache_folder(),
         log_folder=_folder(entries.get("log_directory")),
         scheduler_options=options,
         job_options={key: value for key, value in entries.items() if key not in (*_OURS, *_CLUSTER_OPTIONS)},

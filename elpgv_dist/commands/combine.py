@@ -21,7 +21,7 @@ from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.ensemble.rules import check_rule, fit_weights, opposed_members, reference_method
 from elpgv_dist.ensemble.tables import Predicted, read_pair
 from elpgv_dist.ensemble.weights import WeightCase, Weights
-from elpgv_dist.errors import InputError, recorded_warnings
+from elpgv_dist.errors import InputError, check_count, recorded_warnings
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.pipeline.options import DEFAULT_SEED
 from elpgv_dist.pipeline.session import ResourceOptions, Resources
@@ -121,8 +121,7 @@ def combine(
     1    y  3.0  2.0       2.5
     """
     check_rule(ensemble_rule)
-    if seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {seed}")
+    check_count("--seed", seed, 0)
     where = Resources(**resources)
     methods, missing = ([names] if isinstance(names, str) else names for names in (methods, missing))
     with recorded_warnings() as warned:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import derive
 from elpgv_dist.genotypes.store import checked_store, write_store
 from elpgv_dist.genotypes.views import subset
 from elpgv_dist.phenotypes.lists import IdList, select_samples
@@ -88,7 +88,7 @@ def qc(
             passed = subset(source, variants=result.markers, samples=np.flatnonzero(result.samples))
             sizes = {"samples": len(passed.samples), "markers": len(passed.variants)}
             description = source.description | sizes | {"qc": result.report, "qc_recipe": recipe}
-            write_store(derive(passed, description=description), target.path, session.runner)
+            write_store(replace(passed, description=description), target.path, session.runner)
     return result.report
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist import __version__, limits
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_count
 from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.pipeline import identity
@@ -22,7 +22,7 @@ from elpgv_dist.results.tables import write_table
 from elpgv_dist.runtime.files import PathLike, check_disk
 from elpgv_dist.runtime.fingerprints import fingerprint
 from elpgv_dist.runtime.folder import open_output
-from elpgv_dist.simulation.population import Population, check_count
+from elpgv_dist.simulation.population import Population
 from elpgv_dist.simulation.traits import Architecture, Panel, Replicate, simulate_traits
 
 STORE, PHENOTYPES, QTL = "genotypes.zarr", "phenotypes.csv", "qtl.csv"
@@ -137,20 +137,23 @@ def simulate(
         open_output("simulate", out, names, overwrite, identity.input_paths(genotypes)) as output,
         open_session(Resources(**resources), output.path) as session,
     ):
-        source = population or open_source(genotypes, session.work_dir, session.runner)
-        n_samples, n_markers = _shape(source)
-        if qtl is None:
-            trait = replace(trait, qtl=min(DEFAULT_QTL, max(1, n_markers // 10)))
-        trait.check_fits(n_samples, n_markers, replicates)
-        if output.path and population:
-            check_disk(_stored_bytes(population), output.path, "--out")
-        panel, digest = _panel(source, session)
+        if population:  # checked before its labels are made
+            trait = _sized(trait, qtl, population.n_samples, population.n_variants, replicates)
+            if output.path:
+                check_disk(_stored_bytes(population), output.path, "--out")
+            genotypes = source = population.source()
+            panel, digest = Panel(population.calls, population.n_samples, population.n_variants), source.fingerprint
+        else:
+            source = open_source(genotypes, session.work_dir, session.runner)
+            trait = _sized(trait, qtl, len(source.samples), len(source.variants), replicates)
+            packed = session.packed(source)
+            panel, digest = Panel(packed.decode, packed.n_samples, packed.n_markers), packed.digest
         finished = output.finished(
             fingerprint("simulate", digest, source.samples, trait, replicates, seed, __version__)
         )
         drawn = simulate_traits(panel, trait, replicates, seed, session.runner)
         summary = _summary(source, panel, trait, replicates, seed) | {"warnings": output.warnings}
-        result = _tabulate(population or genotypes, source, drawn, summary)
+        result = _tabulate(genotypes, source, drawn, summary)
         if not finished:
             output.publish(result.summary, partial(_write, result, population, session))
     return replace(result, genotypes=output.path / STORE) if output.path and population else result
@@ -171,24 +174,16 @@ def _population(have_genotypes: bool, seed: int, **options: Any) -> Population |
     return Population(given.pop("samples"), given.pop("variants"), seed, **given)
 
 
-def _shape(source: Source) -> tuple[int, int]:
-    """The samples and markers. A population knows them without making its labels."""
-    if isinstance(source, Population):
-        return source.n_samples, source.n_variants
-    return len(source.samples), len(source.variants)
+def _sized(trait: Architecture, qtl: int | None, samples: int, markers: int, replicates: int) -> Architecture:
+    """The trait with its default number of QTL, if it fits these genotypes."""
+    trait = replace(trait, qtl=qtl or min(DEFAULT_QTL, max(1, markers // 10)))
+    trait.check_fits(samples, markers, replicates)
+    return trait
 
 
 def _stored_bytes(population: Population) -> int:
     """The least that a store takes: about a bit a call, or a byte a dosage."""
     return population.n_samples * population.n_variants // (1 if population.dosages else 8)
-
-
-def _panel(source: Source, session: Session) -> tuple[Panel, str]:
-    """Access to single markers, and a digest of the genotypes. A simulated population makes only its QTL."""
-    if isinstance(source, Population):
-        return Panel(source.calls, source.n_samples, source.n_variants), source.fingerprint
-    packed = session.packed(source)
-    return Panel(packed.decode, packed.n_samples, packed.n_markers), packed.digest
 
 
 def _summary(source: Source, panel: Panel, trait: Architecture, replicates: int, seed: int) -> dict[str, Any]:
@@ -211,7 +206,7 @@ def _summary(source: Source, panel: Panel, trait: Architecture, replicates: int,
 def _tabulate(genotypes: Any, source: Source, drawn: list[Replicate], summary: dict[str, Any]) -> Simulation:
     names = ["trait"] if len(drawn) == 1 else [f"trait_{number}" for number in range(1, len(drawn) + 1)]
     traits, ids = dict(zip(names, drawn, strict=True)), {"sample": source.samples}
-    families = {"family": source.families} if isinstance(source, Population) else {}
+    families = {"family": source.families} if source.description["format"] == "simulated" else {}
     markers = np.concatenate([each.qtl for each in drawn])
     qtl = {
         "trait": np.repeat(np.array(names, dtype=object), summary["qtl"]),
@@ -231,6 +226,6 @@ def _write(result: Simulation, population: Population | None, session: Session, 
     after = 1 + len(result.traits)
     table = pd.concat([result.phenotypes.iloc[:, :after], truth, result.phenotypes.iloc[:, after:]], axis=1)
     if population is not None:
-        write_store(population, stage / STORE, session.runner)
+        write_store(result.genotypes, stage / STORE, session.runner)
     write_table(table, stage / PHENOTYPES)
     write_table(result.qtl, stage / QTL)

@@ -17,7 +17,7 @@ from numba.core.serialize import dumps
 from numba.extending import is_jitted
 
 from elpgv_dist.errors import RunError
-from elpgv_dist.runtime.files import own_folder, read_cache, write_cache
+from elpgv_dist.runtime.files import cache_folder, own_folder, read_cache, write_cache
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 _njit: Any = functools.partial(cast("Any", numba.njit), error_model="numpy", no_cfunc_wrapper=True)
@@ -35,7 +35,7 @@ def _source_digest(module: str) -> str:
 @functools.cache
 def _cache_folder(chosen: str) -> Path:
     """Cached kernels are pickles, so they stay out of any folder of numba's choice that others can write to."""
-    if folder := own_folder(chosen) or own_folder(Path.home() / ".cache" / "elpgv_dist"):
+    if folder := own_folder(chosen) or own_folder(cache_folder()):
         return folder
     raise PermissionError(chosen)
 

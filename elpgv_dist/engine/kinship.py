@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.arrays import Floats, Indices
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed

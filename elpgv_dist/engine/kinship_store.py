@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shutil
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,18 +12,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import zarr
-from numcodecs import Blosc
 
 from elpgv_dist.arrays import Floats, Indices, Texts
 from elpgv_dist.clusters.opening import check_visible
 from elpgv_dist.engine.kinship import Tile, cross_product, lower_tiles, tile_costs, tile_edge, vanraden_scale
-from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.runtime.files import PathLike, atomic, own_folder, remove
+from elpgv_dist.errors import InputError, RunError, check_version
+from elpgv_dist.genotypes.source import spans
+from elpgv_dist.runtime.files import PathLike, atomic, check_disk, own_folder, remove
 from elpgv_dist.runtime.fingerprints import fingerprint
 from elpgv_dist.runtime.locks import locked
 from elpgv_dist.runtime.ownership import CHECKSUMS
-from elpgv_dist.runtime.zarr_stores import CheckedStore, codecs, seal
+from elpgv_dist.runtime.zarr_stores import CheckedStore, add_array, codecs, seal
 
 if TYPE_CHECKING:
     from elpgv_dist.clusters.runner import Runner
@@ -81,7 +79,8 @@ def write_kinship(packed: Packed, sample_ids: Texts, markers: Indices, out: Path
         # Zarr would read what is there before it writes a tile at the matrix's edge.
         for tile in (*tiles, *(tile[::-1] for tile in tiles)):
             (draft / MATRIX / _tile_name(tile, packed.n_samples)).unlink(missing_ok=True)
-        _check_disk(draft, tiles, packed.n_samples)
+        edge = tile_edge(packed.n_samples)
+        check_disk(int(8 * edge**2 * sum(tile_costs(lower_tiles(packed.n_samples, edge)))), draft, "--out")
         for _ in runner.run("Kinship", tile_tasks(packed, markers, draft, tiles), tile_costs(tiles)):
             pass
         if lost := _missing_tiles(draft, packed.n_samples):
@@ -109,9 +108,9 @@ def _create(draft: Path, packed: Packed, sample_ids: Texts, markers: Indices, re
         plain = codecs("<f4", None)
         matrix = root.create(MATRIX, shape=(n, n), chunks=(edge, edge), dtype="<f4", fill_value=np.nan, **plain)
         matrix.attrs["_ARRAY_DIMENSIONS"] = ["samples_0", "samples_1"]
-        for name, values in (("sample_id", np.asarray(sample_ids, object)), (_USED, used), (_MEANS, packed.means)):
-            array = root.array(name, values, fill_value=None, **codecs(values.dtype, Blosc("lz4")))
-            array.attrs["_ARRAY_DIMENSIONS"] = ["samples" if name == "sample_id" else "variants"]
+        add_array(root, "sample_id", np.asarray(sample_ids, object), "samples")
+        add_array(root, _USED, used, "variants")
+        add_array(root, _MEANS, packed.means, "variants")
         root.attrs[_RECORD] = {
             "format_version": FORMAT_VERSION,
             "estimator": "VanRaden",
@@ -157,16 +156,6 @@ def _damaged_tiles(store: Path, n_samples: int) -> list[Tile]:
             files.chunk(MATRIX, name)
             whole.add(name)
     return _tiles_lacking(whole, n_samples)
-
-
-def _check_disk(store: Path, tiles: list[Tile], n_samples: int) -> None:
-    needed = 8 * tile_edge(n_samples) ** 2 * sum(tile_costs(tiles))
-    free = shutil.disk_usage(store).free
-    if needed > free:
-        raise RunError(
-            f"the kinship of {n_samples:,} samples needs {needed / 1e9:,.2f} GB more in {store.parents[1]}, where "
-            f"{free / 1e9:,.2f} GB is free; free some space, or choose another --out"
-        )
 
 
 def _write_tile(packed: Packed, store: Path, tile: Tile, scale: float) -> None:
@@ -294,11 +283,7 @@ def _open(path: Path) -> CheckedStore:
             "make one with that command, or leave --kinship out"
         )
     with store.damage_explained():
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {record['format_version']}, which is newer than this elpgv_dist can read "
-                f"(version {FORMAT_VERSION}); upgrade elpgv_dist, or make it again with `elpgv kinship`"
-            )
+        check_version(path, record["format_version"], FORMAT_VERSION)
         if record["format_version"] > 1:
             store.check_metadata()
         for name in ("sample_id", _USED, _MEANS):

@@ -21,7 +21,7 @@ from elpgv_dist.engine import codes
 from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_bytes, stored_rows
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.errors import RunError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 
 _STREAMED_ROWS = 8192
 _STREAMED_MARKERS = 4096

@@ -19,10 +19,9 @@ from elpgv_dist.engine import codes
 from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_bytes, stored_rows
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
-from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
-from elpgv_dist.genotypes.reading import spans
-from elpgv_dist.genotypes.source import Source
-from elpgv_dist.runtime.files import is_intact, private_folder, write_cache
+from elpgv_dist.engine.workspace import save_checkpoint
+from elpgv_dist.genotypes.source import Source, spans
+from elpgv_dist.runtime.files import is_intact, load_checkpoint, private_folder, write_cache
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 LARGEST_TILE = 2048  # 32 lanes of residuals for so many samples stay in a core's cache

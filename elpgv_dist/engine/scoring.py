@@ -8,14 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from elpgv_dist.arrays import Array, Floats, Indices, Values
+from elpgv_dist.arrays import Array, Floats, Indices, Values, union
 from elpgv_dist.clusters import progress
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.genotypes.matching import Match
-from elpgv_dist.genotypes.reading import spans, spans_holding
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Source, spans, spans_holding
 
 SAMPLES_A_TASK = 16384
 MARKERS_A_READ = 256
@@ -33,12 +32,8 @@ def additive_values(
     genotypes: Packed, effects: Array, wanted: Sequence[Indices], runner: Runner | None
 ) -> list[Floats]:
     """For each column of `effects`, the values of the sorted rows that it wants, all in one pass."""
-    scored = np.zeros(genotypes.n_samples, bool)
-    for rows in wanted:
-        scored[rows] = True
-    values = by_rows("Scoring", partial(genotypes.multiply, effects), np.flatnonzero(scored), runner)
-    place = np.cumsum(scored) - 1
-    return [values[place[rows], k] for k, rows in enumerate(wanted)]
+    values = by_rows("Scoring", partial(genotypes.multiply, effects), scored := union(wanted), runner)
+    return [values[np.searchsorted(scored, rows), k] for k, rows in enumerate(wanted)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.shard_worker import Lease, ShardStep, release, run_step, shard_rows
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.runtime.files import remove
 from elpgv_dist.runtime.fingerprints import fingerprint
 

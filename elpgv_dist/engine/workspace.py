@@ -6,11 +6,11 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from elpgv_dist.clusters.progress import report_checkpoint
 from elpgv_dist.clusters.runner import Runner
-from elpgv_dist.runtime.files import is_intact, read_cache, write_cache
+from elpgv_dist.runtime.files import is_intact, load_checkpoint, write_cache
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 T = TypeVar("T")
@@ -21,12 +21,6 @@ def save_checkpoint(path: Path, value: object) -> None:
     with write_cache(path) as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
     report_checkpoint()
-
-
-def load_checkpoint(path: Path) -> Any:
-    """Read what `save_checkpoint` wrote. Whoever could make it again asks `is_intact` first."""
-    with read_cache(path) as file:
-        return pickle.load(file)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from elpgv_dist.arrays import Array, Values
 from elpgv_dist.commands.fit import fit
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.matching import Match
+from elpgv_dist.genotypes.source import Source
 from elpgv_dist.pipeline.options import DEFAULT_SEED
 from elpgv_dist.pipeline.partitions import FEWEST_TRAINING_SAMPLES
 from elpgv_dist.pipeline.scoring import score
@@ -178,7 +179,7 @@ class Classifier(ClassifierMixin, Estimator):
         return self.classes_[likelier]
 
 
-def _source(X: Array) -> ArraySource:
-    # Only NaN is missing here, but an ArraySource also takes a negative integer to be, as in the coding -1, 0, 1.
+def _source(X: Array) -> Source:
+    # Only NaN is missing here, but `array_source` also takes a negative integer to be, as in the coding -1, 0, 1.
     signed = X.dtype.kind == "i" and X.min() < 0
-    return ArraySource((X.astype(np.float32) if signed else X).T)
+    return array_source((X.astype(np.float32) if signed else X).T)

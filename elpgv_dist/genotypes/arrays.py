@@ -13,10 +13,12 @@ from numpy.typing import ArrayLike
 from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.labels import sample_labels, variant_table
-from elpgv_dist.genotypes.reading import Genotypes, Read, is_whole
+from elpgv_dist.genotypes.source import Read, Source, is_whole
 
 
-class ArraySource(Genotypes):
+def array_source(
+    values: ArrayLike, samples: Iterable[Any] | None = None, variants: pd.DataFrame | None = None, ploidy: int = 2
+) -> Source:
     """An array as a `Source`.
 
     Parameters
@@ -31,31 +33,23 @@ class ArraySource(Genotypes):
 
     Examples
     --------
-    >>> ArraySource([[0, 1], [2, -1]]).block(slice(1, 2), slice(None))()
+    >>> array_source([[0, 1], [2, -1]]).block(slice(1, 2), slice(None))()
     array([[ 2, -1]], dtype=int8)
     """
-
-    def __init__(
-        self,
-        values: ArrayLike,
-        samples: Iterable[Any] | None = None,
-        variants: pd.DataFrame | None = None,
-        ploidy: int = 2,
-    ) -> None:
-        calls = _as_block(np.asarray(values), ploidy)
-        ids = [f"S{number}" for number in range(calls.shape[-1])] if samples is None else list(samples)
-        labels = {"id": [f"M{number}" for number in range(len(calls))]} if variants is None else dict(variants)
-        shape = (len(calls) if variants is None else len(variants), len(ids))
-        if calls.shape != shape:
-            raise InputError(f"the genotypes have shape {calls.shape}, but their labels give {shape}")
-        super().__init__(
-            samples=sample_labels("the array", ids)[0],
-            variants=variant_table(len(calls), **labels),
-            locate=partial(_locate, calls),
-            ploidy=ploidy,
-            dosages=calls.dtype.kind == "f",
-            description={"format": "array", "ploidy": ploidy},
-        )
+    calls = _as_block(np.asarray(values), ploidy)
+    ids = [f"S{number}" for number in range(calls.shape[-1])] if samples is None else list(samples)
+    labels = {"id": [f"M{number}" for number in range(len(calls))]} if variants is None else dict(variants)
+    shape = (len(calls) if variants is None else len(variants), len(ids))
+    if calls.shape != shape:
+        raise InputError(f"the genotypes have shape {calls.shape}, but their labels give {shape}")
+    return Source(
+        samples=sample_labels("the array", ids)[0],
+        variants=variant_table(len(calls), **labels),
+        locate=partial(_locate, calls),
+        ploidy=ploidy,
+        dosages=calls.dtype.kind == "f",
+        description={"format": "array", "ploidy": ploidy},
+    )
 
 
 def _as_block(values: Array, ploidy: int) -> Array:

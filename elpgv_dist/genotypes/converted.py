@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
+import pickle
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,17 @@ import numpy as np
 import pandas as pd
 
 from elpgv_dist.arrays import Array, Texts
-from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.labels import as_text
+from elpgv_dist.errors import InputError, RunError
 from elpgv_dist.genotypes.non_markers import NOT_MARKERS, warn_of
-from elpgv_dist.genotypes.reading import Genotypes, Read, as_counts, as_dosages, is_whole
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Read, Source, as_counts, as_dosages, is_whole
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
 from elpgv_dist.genotypes.views import at_ploidy, subset
+from elpgv_dist.runtime.files import checksum, load_checkpoint, write_cache
 
 # Part of each converted folder's name, so that a folder of another version is never read.
-VERSION = 4
+VERSION = 5
 CALLS = "calls.bin"
-_CHECKSUMS = "checksums.txt"
+_INDEX = "index.pickle"
 
 
 @dataclass(frozen=True)
@@ -52,64 +51,44 @@ class Converted:
     description: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        """Write the index and the labels beside the spool, and the checksums of all."""
-        np.savez(folder / "index.npz", **asdict(self.spool))
-        self.variants.to_feather(folder / "variants.arrow", compression="uncompressed")
-        labels = {
-            "coding": asdict(self.coding),
-            "samples": self.samples.tolist(),
-            "families": None if self.families is None else self.families.tolist(),
-            "description": self.description,
-        }
-        (folder / "labels.json").write_text(json.dumps(labels))
-        (folder / _CHECKSUMS).write_bytes(_checksums(folder))
+        """Write this beside the spool, with the spool's checksum."""
+        with write_cache(folder / _INDEX) as file:
+            pickle.dump((_checksum(folder), self), file, pickle.HIGHEST_PROTOCOL)
 
 
-def _checksums(folder: Path) -> bytes:
-    lines = []
-    for name in (CALLS, "index.npz", "variants.arrow", "labels.json"):
-        with (folder / name).open("rb") as file:
-            lines.append(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {name}\n")
-    return "".join(lines).encode()
+def _checksum(folder: Path) -> int:
+    with (folder / CALLS).open("rb") as file:
+        return checksum(file, (folder / CALLS).stat().st_size)
 
 
-def is_intact(folder: Path) -> bool:
+def is_converted(folder: Path) -> bool:
     """Whether a folder is there, and holds just what `Converted.save` wrote."""
-    try:
-        return (folder / _CHECKSUMS).read_bytes() == _checksums(folder)
-    except OSError:
-        return False
+    with suppress(OSError, RunError):
+        return load_checkpoint(folder / _INDEX)[0] == _checksum(folder)
+    return False
 
 
 def open_converted(folder: Path) -> Source:
     """Read a folder that `Converted.save` finished."""
-    from pyarrow import feather
-
-    labels = json.loads((folder / "labels.json").read_text())
-    # By name: pandas would pass a Python file, which Arrow's threads may free as Python exits, and so abort it.
-    variants = feather.read_feather(str(folder / "variants.arrow"), use_threads=False)
+    saved: Converted = load_checkpoint(folder / _INDEX)[1]
+    spool, coding, variants, description = saved.spool, saved.coding, saved.variants, saved.description
     marker_ploidy = variants.pop("ploidy").to_numpy() if "ploidy" in variants else None
     kept = None
     if "non_marker" in variants:
         non_markers = variants.pop("non_marker").to_numpy()
-        kept, labels["description"][NOT_MARKERS] = np.flatnonzero(~non_markers), variants["id"][non_markers].tolist()
-        warn_of(
-            labels["description"][NOT_MARKERS], "their values are unlike the calls, or they were left out in training"
-        )
-    coding = Coding(**labels["coding"])
-    with np.load(folder / "index.npz") as index:
-        spool = Spool(**index)
+        kept, description[NOT_MARKERS] = np.flatnonzero(~non_markers), variants["id"][non_markers].tolist()
+        warn_of(description[NOT_MARKERS], "their values are unlike the calls, or they were left out in training")
     tile = (int(spool.rows[1]), int(spool.columns[1]))
-    source = Genotypes(
-        as_text(labels["samples"]),
+    source = Source(
+        saved.samples,
         variants,
         partial(_locate, spool, folder / CALLS, coding),
         ploidy=coding.ploidy,
         dosages=coding.dosages,
         chunks=(tile[1], tile[0]) if coding.transposed else tile,
-        families=labels["families"] and as_text(labels["families"]),
+        families=saved.families,
         fingerprint=folder.name,
-        description=labels["description"],
+        description=description,
     )
     return subset(at_ploidy(source, coding.ploidy, marker_ploidy), variants=kept)
 

@@ -12,8 +12,7 @@ from elpgv_dist.arrays import Array, Indices, Values
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.matching import Match
-from elpgv_dist.genotypes.reading import Read, as_dosages, spans_holding
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Read, Source, as_dosages, spans_holding
 
 # More samples are read only if the first can't tell.
 _SAMPLES_READ = (1024, 8192)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from elpgv_dist.arrays import Array, Mask
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import came_from, derive
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Source, came_from
 from elpgv_dist.genotypes.views import subset
 
 logger = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def without_phenotypes(source: Source, used: Sequence[str], key: Callable[[str],
     warn_of(ids[non_markers].tolist(), "the run uses phenotypes of these names")
     listed = [*source.description.get(NOT_MARKERS, ()), *ids[non_markers]]
     description = source.description | {NOT_MARKERS: listed, "markers": int((~non_markers).sum())}
-    return derive(subset(source, variants=np.flatnonzero(~non_markers)), description=description)
+    return replace(subset(source, variants=np.flatnonzero(~non_markers)), description=description)
 
 
 def warn_of(names: Sequence[str], reason: str) -> None:

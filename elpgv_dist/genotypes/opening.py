@@ -12,14 +12,13 @@ from typing import Any
 
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.converted import VERSION, Converted, is_intact, open_converted
+from elpgv_dist.genotypes.converted import VERSION, Converted, is_converted, open_converted
 from elpgv_dist.genotypes.formats.bed import open_bed
 from elpgv_dist.genotypes.formats.oxford import convert_bgen
 from elpgv_dist.genotypes.formats.pgen import open_pgen
 from elpgv_dist.genotypes.formats.vcf import convert_vcf
 from elpgv_dist.genotypes.formats.vcf_zarr import open_dataset, open_store
-from elpgv_dist.genotypes.reading import came_from, derive, find_companion
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Source, came_from, find_companion
 from elpgv_dist.genotypes.store import is_store
 from elpgv_dist.genotypes.text.numbers import CENTRED, USUAL_CALLS, Hints
 from elpgv_dist.genotypes.text.tables import convert_text
@@ -75,7 +74,7 @@ def open_source(
     """
     if hasattr(genotypes, "data_vars"):
         return _described([open_dataset(genotypes)], ["the Dataset"], like)
-    if hasattr(genotypes, "block"):
+    if isinstance(genotypes, Source):
         return genotypes
     paths = _paths(genotypes)
     missing = [missing] if isinstance(missing, str) else missing
@@ -165,7 +164,7 @@ def _open_files(paths: Sequence[Path], work_dir: Path, runner: Runner, hints: Hi
             opened[path] = _IN_PLACE[path.suffix.lower()](path)
         else:
             folders[path] = work_dir / f"converted-{_key(path, hints)}"
-    new = [path for path, folder in folders.items() if not is_intact(folder)]
+    new = [path for path, folder in folders.items() if not is_converted(folder)]
     if new:
         tasks = [partial(_convert, path, folders[path], hints) for path in new]
         for _ in runner.run("Reading genotypes", tasks, [path.stat().st_size + 1 for path in new]):
@@ -191,7 +190,7 @@ def _described(sources: Sequence[Source], names: Sequence[str], like: Mapping[st
     if ploidy == 1 and like:
         ploidy = like.get("ploidy", 1)
     # A numeric table with no call above 1 is not thereby haploid, so its values stay as they are.
-    parts = [derive(part, ploidy=ploidy) if _from_numbers(part) else at_ploidy(part, ploidy) for part in sources]
+    parts = [replace(part, ploidy=ploidy) if _from_numbers(part) else at_ploidy(part, ploidy) for part in sources]
     source = parts[0] if len(parts) == 1 else concatenate(parts, names)
     if not len(source.samples) or not len(source.variants):
         raise InputError(f"{names[0]} holds {len(source.samples)} samples and {len(source.variants)} markers")
@@ -211,7 +210,7 @@ def _described(sources: Sequence[Source], names: Sequence[str], like: Mapping[st
         f"{len(ids):,}",
         "; ".join(_remarks(description)),
     )
-    return derive(source, description={**description, **totals})
+    return replace(source, description={**description, **totals})
 
 
 def _from_numbers(source: Source) -> bool:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from elpgv_dist.arrays import Array
 from elpgv_dist.genotypes.matching import Sum
-from elpgv_dist.genotypes.reading import Read, as_counts, as_dosages, derive
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Read, Source, as_counts, as_dosages
 from elpgv_dist.genotypes.views import concatenate, subset
 from elpgv_dist.runtime.fingerprints import fingerprint
 
@@ -19,7 +19,7 @@ def with_sums(source: Source, sums: Sequence[Sum]) -> Source:
     """A source followed by the further markers that a `Match` refers to."""
     if not sums:
         return source
-    extra = derive(
+    extra = replace(
         source,
         variants=source.variants.iloc[[markers[0] for markers, _ in sums]],
         fingerprint=source.fingerprint and fingerprint(source.fingerprint, sums),

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from elpgv_dist.arrays import Array, Indices
-from elpgv_dist.genotypes.reading import Read, spans
+from elpgv_dist.genotypes.source import Read, spans
 
 # The cells that a reader gathers before it appends them, which bounds its memory.
 BATCH_CELLS = 1 << 21

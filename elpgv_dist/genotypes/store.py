@@ -14,10 +14,9 @@ import pandas as pd
 from elpgv_dist import limits
 from elpgv_dist.arrays import Array
 from elpgv_dist.clusters.runner import Runner
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_version
 from elpgv_dist.genotypes.calls import PLACEHOLDERS, as_calls
-from elpgv_dist.genotypes.reading import Read, as_counts, families_of, spans
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Read, Source, as_counts, spans
 from elpgv_dist.runtime.files import PathLike, atomic
 
 if TYPE_CHECKING:
@@ -108,7 +107,7 @@ def _write_labels(group: zarr.Group, source: Source) -> None:
     numbers, contigs = pd.factorize(variants["contig"].replace("", "."))
     position = variants["position"].to_numpy()
     ids = variants["id"].replace("", ".").to_numpy(object)
-    families = families_of(source)
+    families = source.families
     alleles, lengths = variants[["ref", "alt"]].replace("", ".").to_numpy(object), None
     if "block_end" in variants:
         is_block = (variants["block_end"] > 0).to_numpy()
@@ -180,9 +179,7 @@ def checked_store(path: Path) -> CheckedStore:
         raise InputError(f"{path} is a {form}, but not a Zarr store. Give a store, or the genotype files themselves")
     with store.damage_explained():
         attributes = store.attributes()
-        version = attributes.get("elpgv_store_version", 0)
-        if version > STORE_VERSION:
-            raise InputError(f"{path} was written by a newer elpgv_dist (store version {version}); upgrade to read it")
+        check_version(path, version := attributes.get("elpgv_store_version", 0), STORE_VERSION)
         store.absent = _absent_chunks(attributes)
         # A copy that sgkit saved has our attributes, but not this file.
         if CHECKSUMS in store:

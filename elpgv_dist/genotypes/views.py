@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import Read, as_dosages, derive, families_of
-from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.source import Read, Source, as_dosages
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 # The variants and samples that a subset reads at once, however thinly it picks from them.
@@ -33,8 +33,8 @@ def subset(source: Source, *, variants: ArrayLike | None = None, samples: ArrayL
         return source
     markers = np.arange(len(source.variants)) if variants is None else np.asarray(variants, np.int64)
     rows = np.arange(len(source.samples)) if samples is None else np.asarray(samples, np.int64)
-    families = families_of(source)
-    return derive(
+    families = source.families
+    return replace(
         source,
         samples=source.samples[rows],
         families=None if families is None else families[rows],
@@ -83,7 +83,7 @@ def concatenate(sources: Sequence[Source], names: Sequence[str]) -> Source:
     parts = [_in_order(source, name, sources[0].samples, names[0]) for source, name in zip(sources, names, strict=True)]
     dosages = any(part.dosages for part in parts)
     prints = [part.fingerprint for part in parts]
-    return derive(
+    return replace(
         parts[0],
         variants=pd.concat([part.variants for part in parts], ignore_index=True),
         ploidy=max(part.ploidy for part in parts),
@@ -124,7 +124,7 @@ def at_ploidy(source: Source, ploidy: int, marker_ploidy: Array | None = None) -
     if (factors == 1).all():
         return source
     dosages = source.dosages or ploidy > 2
-    return derive(
+    return replace(
         source,
         ploidy=ploidy,
         dosages=dosages,

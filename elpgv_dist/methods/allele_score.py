@@ -10,10 +10,11 @@ import numpy as np
 from elpgv_dist.arrays import Values
 from elpgv_dist.columns import Adjusted
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.errors import check_count
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.clumped import ClumpedScore, Fold, Score
 from elpgv_dist.methods.ranking import Ranking
-from elpgv_dist.methods.samples import check_count, piece_rows
+from elpgv_dist.methods.samples import piece_rows
 from elpgv_dist.methods.score_curves import Piece, accuracy, fit_slopes, marker_effects
 
 _RANKED_A_KEPT_MARKER = 4
@@ -40,7 +41,7 @@ class AlleleScore(ClumpedScore):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count(self, "max_markers", 1)
+        check_count(f"{self.name}: max_markers", self.max_markers, 1)
 
     def candidates(self, n_markers: int) -> int:
         return min(self.max_markers * (1 if self.clump_r2 is None else _RANKED_A_KEPT_MARKER), n_markers)

@@ -15,12 +15,13 @@ from elpgv_dist.arrays import Indices, Values
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.errors import check_count
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.additive import estimates
 from elpgv_dist.methods.logistic import case_shares, log_odds_ratios
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import Ranking, batch_size, rank_markers, ranking_memory, ranking_seconds
-from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, part_of, seed_for
+from elpgv_dist.methods.samples import adjusted_of, check_setting, part_of, seed_for
 from elpgv_dist.quality.ld import clump
 
 CLUMPED_A_CONTIG = 4096
@@ -74,8 +75,8 @@ class ClumpedScore(Method):
     clump_distance: int = 250_000
 
     def __post_init__(self) -> None:
-        check_count(self, "folds", 1)
-        check_count(self, "clump_distance", 0)
+        check_count(f"{self.name}: folds", self.folds, 1)
+        check_count(f"{self.name}: clump_distance", self.clump_distance, 0)
         check_setting(self, "test_fraction", 0 < self.test_fraction < 1, "between 0 and 1")
         check_setting(self, "clump_r2", self.clump_r2 is None or 0 <= self.clump_r2 <= 1, "None, or from 0 to 1")
 

@@ -12,7 +12,7 @@ import numpy as np
 from elpgv_dist.arrays import Array, Floats, Indices, Values
 from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.logistic import case_shares
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory

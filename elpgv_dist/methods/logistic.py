@@ -9,7 +9,7 @@ import numpy as np
 from elpgv_dist.arrays import Array, Indices, Values
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.columns import Adjusted, Column
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.samples import piece_rows
 
 if TYPE_CHECKING:

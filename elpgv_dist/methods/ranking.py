@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.arrays import Array, Indices, Values, union
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.columns import Adjusted, Shape
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.protocol import Problem
-from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, standardised, union
+from elpgv_dist.methods.samples import DECODED_BYTES, piece_rows, standardised
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.blocks import Block

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.arrays import Array, Values
 from elpgv_dist.columns import Adjusted, Column
 from elpgv_dist.errors import InputError
 
@@ -25,14 +24,6 @@ def adjusted_of(column: Column) -> Adjusted:
 def part_of(response: Adjusted, chosen: Array | slice) -> Adjusted:
     """Some of a response's samples, chosen by their positions in it."""
     return Adjusted(response.rows[chosen], response.values[chosen], response.precision[chosen])
-
-
-def union(row_sets: Sequence[Indices]) -> Indices:
-    """The sorted rows that are in any of some sorted sets."""
-    present = np.zeros(max(int(rows[-1]) + 1 if len(rows) else 0 for rows in row_sets), bool)
-    for rows in row_sets:
-        present[rows] = True
-    return np.flatnonzero(present)
 
 
 def standardised(response: Adjusted) -> tuple[Values, float, float]:
@@ -59,10 +50,3 @@ def check_setting(method: Any, setting: str, valid: bool, wanted: str) -> None:
     """Refuse a method's setting, and say what it should be."""
     if not valid:
         raise InputError(f"{method.name}: {setting} must be {wanted}, not {getattr(method, setting)!r}")
-
-
-def check_count(method: Any, setting: str, least: int) -> None:
-    """Refuse a setting that is not a whole number of at least `least`."""
-    value = getattr(method, setting)
-    valid = isinstance(value, int | np.integer) and bool(value >= least)
-    check_setting(method, setting, valid, f"a whole number of at least {least}")

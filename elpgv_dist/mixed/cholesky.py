@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from elpgv_dist.arrays import Array
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.mixed.equations import penalties, weighted
 from elpgv_dist.mixed.lapack import invert
 from elpgv_dist.mixed.model import MixedModel, Ratios

@@ -12,7 +12,8 @@ import numpy as np
 
 from elpgv_dist.arrays import Floats, Indices, Values
 from elpgv_dist.engine.kinship import cross_product, lower_tiles, tile_costs, tile_edge
-from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
+from elpgv_dist.engine.workspace import Workspace, save_checkpoint
+from elpgv_dist.runtime.files import load_checkpoint
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 if TYPE_CHECKING:

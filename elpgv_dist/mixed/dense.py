@@ -11,12 +11,12 @@ import numpy as np
 
 from elpgv_dist.arrays import Floats, Indices, Values
 from elpgv_dist.columns import Column, training_records
-from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
+from elpgv_dist.engine.workspace import Workspace, save_checkpoint
 from elpgv_dist.mixed import cholesky, spectral
 from elpgv_dist.mixed.model import GENETIC, MixedModel
 from elpgv_dist.mixed.plan import DensePlan
 from elpgv_dist.mixed.reml import DenseFit
-from elpgv_dist.runtime.files import remove
+from elpgv_dist.runtime.files import load_checkpoint, remove
 
 T = TypeVar("T")
 

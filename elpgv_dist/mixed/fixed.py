@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from elpgv_dist.arrays import Array, Indices, Mask
 from elpgv_dist.engine.vectors import MOST_LANES
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.mixed.equations import Equations, compact, incidence, weighted
 from elpgv_dist.phenotypes.records import Design
 

@@ -17,7 +17,7 @@ from elpgv_dist.engine.blocks import packed_bytes
 from elpgv_dist.engine.kinship import tile_memory
 from elpgv_dist.engine.shards import fits_in_task
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.mixed.lapack import MOST_ROWS
 from elpgv_dist.mixed.reliability import LANES, affordable_probes
 from elpgv_dist.mixed.reml import MONTE_CARLO_ERROR, MOST_PROBES

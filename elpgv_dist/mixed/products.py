@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elpgv_dist.arrays import Array, Indices
-from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.engine.workspace import save_checkpoint
 from elpgv_dist.mixed import conjugate
 from elpgv_dist.mixed.model import Absorbed
 from elpgv_dist.mixed.reliability import LANES, Reliability
-from elpgv_dist.runtime.files import is_intact
+from elpgv_dist.runtime.files import is_intact, load_checkpoint
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.blocks import Operator

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from elpgv_dist.arrays import Array, Indices, Values
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed

@@ -20,7 +20,7 @@ from elpgv_dist.arrays import Array, Floats, Indices, Values
 from elpgv_dist.engine.jit import inline, kernel, lean_kernel
 from elpgv_dist.engine.vectors import MOST_LANES, Lanes, aligned, every, full, lanes_of, load, store, where
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.mixed import conjugate
 
 # A factor with more entries than this, for each one of the matrix and beyond a small allowance, is the slower way.

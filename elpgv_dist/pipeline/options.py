@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from elpgv_dist.ensemble.rules import check_rule
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_count
 from elpgv_dist.evaluation.splits import check_split_options
 from elpgv_dist.families.binary import check_prevalence
 from elpgv_dist.methods.protocol import Method
@@ -57,8 +56,7 @@ class ModelOptions:
         object.__setattr__(self, "methods", tuple(methods))
         object.__setattr__(self, "lower_is_better", as_texts(self.lower_is_better))
         check_rule(self.ensemble_rule)
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"--seed is a whole number from 0 up, not {self.seed!r}")
+        check_count("--seed", self.seed, 0)
         object.__setattr__(self, "seed", int(self.seed))
         if self.prevalence is not None:
             check_prevalence(self.prevalence)

@@ -81,7 +81,8 @@ class Session:
         only if those tasks no longer fit. `needs` gives the bytes that a task takes when planned for some memory;
         without it, that memory itself is held against any limit that the user set.
         """
-        from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
+        from elpgv_dist.engine.workspace import Workspace, save_checkpoint
+        from elpgv_dist.runtime.files import load_checkpoint
 
         folder = self.work_dir / f"run-{fingerprint(key, __version__)}"
         record = folder / "memory"

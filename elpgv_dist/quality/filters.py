@@ -11,7 +11,7 @@ import numpy as np
 
 from elpgv_dist.arrays import Indices, Mask, Values
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.quality.options import QcOptions, flag
 from elpgv_dist.quality.statistics import MarkerStatistics, marker_statistics
 

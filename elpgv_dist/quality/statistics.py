@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from elpgv_dist.arrays import Indices, Mask, Values
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed

@@ -15,7 +15,7 @@ import pandas as pd
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.results.model import MODEL, TRAINING, TrainedModel, read_model, write_model
-from elpgv_dist.results.stores import check_version, damage_explained
+from elpgv_dist.results.stores import check_format, damage_explained
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.results.traits import TraitResult
 from elpgv_dist.runtime.files import PathLike, atomic
@@ -279,7 +279,7 @@ def load(path: PathLike) -> Fit | CrossValidation:
 def _read_summary(folder: Path) -> dict[str, Any]:
     with damage_explained(folder / SUMMARY):
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
-    check_version(folder / SUMMARY, summary, _FORMAT, _FORMAT_VERSION)
+    check_format(folder / SUMMARY, summary, _FORMAT, _FORMAT_VERSION)
     return summary
 
 

@@ -2,48 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elpgv_dist.arrays import Array
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_version, damage_reported
 from elpgv_dist.runtime.files import atomic
 
 if TYPE_CHECKING:
     from elpgv_dist.runtime.zarr_stores import CheckedStore
 
 _REMEDY = "copy it again, or repeat the run"
+damage_explained = partial(damage_reported, form="results", remedy=_REMEDY)
 
 
-def check_version(path: Path, saved: Mapping[str, Any], kind: str, version: int) -> None:
+def check_format(path: Path, saved: Mapping[str, Any], kind: str, version: int) -> None:
     """Refuse what is not in the format `kind`, or is in a later version of it than we know."""
     if not isinstance(saved, Mapping) or saved.get("format") != kind or type(saved.get("format_version")) is not int:
         raise InputError(f"{path} is not in the format {kind!r}; give a folder that `elpgv fit` wrote")
-    if saved["format_version"] > version:
-        raise InputError(
-            f"{path} has format version {saved['format_version']}, which is newer than this elpgv_dist can read "
-            f"(version {version}); upgrade elpgv_dist"
-        )
+    check_version(path, saved["format_version"], version)
 
 
 def write_arrays(path: Path, attributes: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Write a store, whole and private. Arrays of objects hold text."""
     import zarr
-    from numcodecs import Blosc
 
-    from elpgv_dist.runtime.zarr_stores import codecs, seal
+    from elpgv_dist.runtime.zarr_stores import add_array, seal
 
     with atomic(path, folder=True) as draft:
         root = zarr.open_group(str(draft), mode="w-")
         root.attrs.put(dict(attributes))
         for name, values in arrays.items():
-            array = np.asarray(values)
-            root.array(name, array, fill_value=None, **codecs(array.dtype, Blosc("lz4")))
+            add_array(root, name, values)
         seal(draft)
 
 
@@ -65,7 +60,7 @@ class Store:
             if ".zattrs" not in files:
                 raise ValueError("its attributes are missing")
         attributes = files.attributes()
-        check_version(path, attributes, kind, version)
+        check_format(path, attributes, kind, version)
         if attributes["format_version"] > 1 or CHECKSUMS in files:
             files.check_metadata()
         return cls(files, attributes)
@@ -79,14 +74,3 @@ class Store:
         self.files.check_array(name)
         with self.files.damage_explained():
             return np.asarray(self.files.array(name)[...])
-
-
-@contextmanager
-def damage_explained(path: Path) -> Iterator[None]:
-    """Report whatever goes wrong in reading a file of ours as damage to it."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (FileNotFoundError, NotADirectoryError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or incomplete ({error}); {_REMEDY}") from None

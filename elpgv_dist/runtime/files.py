@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import math
 import os
+import pickle
 import secrets
 import shutil
 import stat
@@ -28,6 +29,11 @@ def private_folder(path: PathLike) -> Path:
     folder = Path(path)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels and a cluster's keys can go: under the home folder, which nodes share."""
+    return Path.home() / ".cache" / "elpgv_dist"
 
 
 def _is_own(state: os.stat_result) -> bool:
@@ -162,6 +168,12 @@ def read_cache(path: Path) -> Iterator[BinaryIO]:
             raise RunError(f"{path} was lost, damaged or opened to other users; run the same command to rebuild it")
         file.seek(0)
         yield file
+
+
+def load_checkpoint(path: Path) -> Any:
+    """Read a pickle that went through `write_cache`. Whoever could make it again asks `is_intact` first."""
+    with read_cache(path) as file:
+        return pickle.load(file)
 
 
 def is_intact(path: Path) -> bool:

@@ -10,12 +10,12 @@ import itertools
 import json
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from elpgv_dist.errors import InputError, RunError, recorded_warnings
+from elpgv_dist.errors import InputError, RunError, check_version, recorded_warnings
 from elpgv_dist.runtime.files import PathLike, atomic, checksum, full_disk_explained, private_folder, remove, sync
 from elpgv_dist.runtime.fingerprints import fingerprint
 from elpgv_dist.runtime.locks import locked
@@ -42,7 +42,7 @@ class _Record:
         """None if the record is absent or damaged."""
         match saved := read_object(folder / _RECORD) or {}:
             case {"version": int(version)} if version > _RECORD_VERSION:
-                raise InputError(f"{folder} was written by a newer elpgv_dist; upgrade, or choose another folder")
+                check_version(folder, version, _RECORD_VERSION)
             case {"run": str(run), "files": list(files) | dict(files)}:
                 sums = files if isinstance(files, dict) else dict.fromkeys(map(str, files))
                 # Results are direct children of the folder, so a damaged record can't point at anything else.
@@ -93,23 +93,36 @@ def check_unchanged(folder: Path) -> bool:
     return bool(checksums)
 
 
-@dataclass(frozen=True)
-class OutputFolder:
+@dataclass
+class Output:
+    """Where a command's results go, which here is nowhere. `warnings` gathers those of the run."""
+
+    warnings: list[str]
+    path: Path | None
+
+    def finished(self, identity: str) -> Path | None:
+        """Claim the folder for the run with this fingerprint, and return its path if the results are there already."""
+        return None
+
+    def publish(self, summary: Mapping[str, Any], write: Callable[[Path], object]) -> None:
+        """Let `write` fill an empty folder; then move its files into the claimed one, the summary last."""
+
+
+@dataclass
+class _Folder(Output):
     """A locked folder that will receive a command's files, called `names`. It is `used` if a run was here before."""
 
-    command: str
     path: Path
+    command: str
     names: Collection[str]
     overwrite: bool
     used: bool
     held: Callable[[], bool]
+    identity: str = ""
 
-    def claim(self, identity: str) -> bool:
-        """Take the folder for the run with this fingerprint; return True if that run's results are already here.
-
-        Raises `InputError` if the folder holds another command's results, or a stranger's file of one of our names;
-        and, unless `overwrite` is set, another run or changed results. Earlier results stay until the new are whole.
-        """
+    def finished(self, identity: str) -> Path | None:
+        """Refuses another command's results and strangers' files; and, unless `overwrite`, other or changed runs."""
+        self.identity = identity
         record = _Record.read(self.path)
         files = record.files if record else {}
         unknown = [name for name in (*self.names, SUMMARY) if name not in files and _present(self.path / name)]
@@ -117,34 +130,33 @@ class OutputFolder:
         if not self.overwrite:
             self._refuse_conflicts(identity, record, unknown)
             if SUMMARY in files and all(own and _present(self.path / name) for name, own in files.items()):
-                return True
+                logger.info("%s already holds the results of this run; give --overwrite to repeat it.", self.path)
+                return self.path
         for name in files:
             if (self.path / name).is_dir():
                 check_no_additions(self.path / name)
         if record is None and not unknown:
             _Record(self.command, identity, {}).write(self.path)
-        return False
+        return None
 
-    @contextmanager
-    def publish(self, identity: str, summary: Mapping[str, Any]) -> Iterator[Path]:
-        """Yield an empty folder to write the results in with `atomic`; then move them into place, the summary last."""
+    def publish(self, summary: Mapping[str, Any], write: Callable[[Path], object]) -> None:
         if not self.held():
             raise RunError(f"another run took over {self.path} while this one was stalled, so nothing was saved")
         stage = self.path / _STAGE
         remove(stage)
         try:
-            yield private_folder(stage)
+            write(private_folder(stage))
             write_json(summary, stage / SUMMARY)
             new: dict[str, str | None] = {path.name: _checksum(path) for path in sorted(stage.iterdir())}
             old = record.files if (record := _Record.read(self.path)) else {}
             self._set_aside(old, new)
             remove(self.path / SUMMARY)
-            _Record(self.command, identity, dict.fromkeys(old | new)).write(self.path)
+            _Record(self.command, self.identity, dict.fromkeys(old | new)).write(self.path)
             for name in old | new:
                 remove(self.path / name)
             for name in new.keys() - {SUMMARY}:
                 (stage / name).rename(self.path / name)
-            _Record(self.command, identity, new).write(self.path)
+            _Record(self.command, self.identity, new).write(self.path)
             (stage / SUMMARY).rename(self.path / SUMMARY)
             sync(self.path)
         finally:
@@ -197,33 +209,6 @@ class OutputFolder:
             logger.warning("%s may have been edited, and is kept in %s.", ", ".join(sorted(names)), kept)
 
 
-@dataclass
-class Output:
-    """Where a command's results go: a locked `folder`, or nowhere. `warnings` gathers those of the run."""
-
-    folder: OutputFolder | None
-    warnings: list[str]
-    _identity: str = ""
-
-    @property
-    def path(self) -> Path | None:
-        return self.folder.path if self.folder else None
-
-    def finished(self, identity: str) -> Path | None:
-        """Claim the folder for the run with this fingerprint, and return its path if the results are there already."""
-        self._identity = identity
-        if not (self.folder and self.folder.claim(identity)):
-            return None
-        logger.info("%s already holds the results of this run; give --overwrite to repeat it.", self.path)
-        return self.path
-
-    def publish(self, summary: Mapping[str, Any], write: Callable[[Path], object]) -> None:
-        """Let `write` fill an empty folder, whose files then take their place in the claimed one."""
-        if self.folder:
-            with self.folder.publish(self._identity, summary) as stage:
-                write(stage)
-
-
 @contextmanager
 def open_output(
     command: str,
@@ -232,31 +217,23 @@ def open_output(
     overwrite: bool = False,
     inputs: Collection[PathLike] = (),
 ) -> Iterator[Output]:
-    """Begin a command that writes a folder of results, if it is given one.
+    """Create and lock the folder `out`, if there is one, and log to a file in it. Bad input leaves it as it was.
 
-    Parameters
-    ----------
-    command
-        The command that writes. It never replaces the results of another.
-    out
-        The folder.
-    names
-        The files that the run may write, apart from `summary.json`.
-    overwrite
-        Whether another run's results may be replaced.
-    inputs
-        The files that the run reads, which are never replaced.
+    The command may write the files `names`, beside `summary.json`, and never replaces one of its `inputs`.
     """
-    folder = nullcontext() if out is None else _locked_folder(command, out, names, overwrite, inputs)
-    with full_disk_explained(), recorded_warnings() as warnings, folder as locked_folder:
-        yield Output(locked_folder, warnings)
+    with full_disk_explained(), recorded_warnings() as warnings:
+        if out is None:
+            yield Output(warnings, None)
+            return
+        with _locked_folder(out) as (path, used, held):
+            folder = _Folder(warnings, path, command, names, overwrite, used, held)
+            folder.protect(inputs)
+            with _logging_to(path / LOG):
+                yield folder
 
 
 @contextmanager
-def _locked_folder(
-    command: str, out: PathLike, names: Collection[str], overwrite: bool, inputs: Collection[PathLike]
-) -> Iterator[OutputFolder]:
-    """Create and lock an output folder, and log to a file in it. Bad input leaves the folder as it was found."""
+def _locked_folder(out: PathLike) -> Iterator[tuple[Path, bool, Callable[[], bool]]]:
     path = Path(out).expanduser()
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file, and --out needs a folder; choose another name")
@@ -266,10 +243,7 @@ def _locked_folder(
     try:
         with locked(private_folder(path)) as held:
             try:
-                folder = OutputFolder(command, path, names, overwrite, used, held)
-                folder.protect(inputs)
-                with _logging_to(path / LOG):
-                    yield folder
+                yield path, used, held
             except InputError:
                 for file in new_files:
                     remove(file)

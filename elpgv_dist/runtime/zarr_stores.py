@@ -11,18 +11,18 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import zarr
-from numcodecs import CRC32, VLenUTF8, blosc, get_codec
+from numcodecs import CRC32, Blosc, VLenUTF8, blosc, get_codec
 from numcodecs.abc import Codec
 
 from elpgv_dist import limits
-from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.errors import InputError, damage_reported, quoted
 from elpgv_dist.runtime.ownership import CHECKSUMS
 
 # What it means that a chunk has no file: damage, the array's fill value (damage if it has none), or else zeros.
@@ -30,7 +30,6 @@ Absent = Literal["damage", "fill", "zeros"]
 
 _CRC = {"id": "crc32"}
 _CRC_BYTES, _BLOSC_HEADER_BYTES = 4, 16
-_READ_ERRORS = (OSError, EOFError, LookupError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def codecs(dtype: Any, compressor: Codec | None) -> dict[str, Any]:
@@ -41,6 +40,14 @@ def codecs(dtype: Any, compressor: Codec | None) -> dict[str, Any]:
         "filters": [compressor] if compressor else None,
         "compressor": CRC32(),
     }
+
+
+def add_array(group: zarr.Group, name: str, values: Any, *dimensions: str) -> None:
+    """Write an array whole, with checksums. Objects are text."""
+    # xarray would read every value that equals a fill value as missing.
+    array = group.array(name, values := np.asarray(values), fill_value=None, **codecs(values.dtype, Blosc("lz4")))
+    if dimensions:
+        array.attrs["_ARRAY_DIMENSIONS"] = dimensions
 
 
 def seal(folder: Path) -> None:
@@ -92,17 +99,9 @@ class CheckedStore(zarr.storage.Store):
     def __dask_tokenize__(self) -> tuple[Any, ...]:
         return type(self).__name__, str(self.path), self.path.stat().st_ctime_ns
 
-    @contextmanager
-    def damage_explained(self) -> Iterator[None]:
+    def damage_explained(self) -> AbstractContextManager[None]:
         """Report whatever goes wrong in reading the store as damage to it."""
-        try:
-            yield
-        except InputError:
-            raise
-        except PermissionError as error:
-            raise InputError(f"{error.filename} can't be read; ask its owner for permission") from None
-        except _READ_ERRORS as error:
-            raise InputError(f"{self.path} is damaged or incomplete ({error!s:.200}); {self.remedy}") from None
+        return damage_reported(self.path, "a store", remedy=self.remedy)
 
     def attributes(self) -> dict[str, Any]:
         """The attributes of the whole store."""

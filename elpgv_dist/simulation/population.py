@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,8 @@ from numpy.typing import NDArray
 
 from elpgv_dist import limits
 from elpgv_dist.arrays import Array, Indices, Texts
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_count
+from elpgv_dist.genotypes.source import Source
 from elpgv_dist.runtime.fingerprints import fingerprint
 from elpgv_dist.simulation import kernels
 
@@ -48,41 +47,22 @@ class Population:
         if not 0 <= self.missing_rate < 1:
             raise InputError(f"--missing-rate is a share, at least 0 and below 1, not {self.missing_rate}")
 
-    @property
-    def samples(self) -> Texts:
-        return _names("S", self.n_samples)
-
-    @property
-    def families(self) -> Texts:
-        """The name of each sample's family."""
+    def source(self) -> Source:
+        """The labels, and blocks that are made where they are read."""
         family = np.arange(self.n_samples) // (1 if self.independent else self.family_size)
-        return _names("F", family[-1] + 1)[family]
-
-    @property
-    def variants(self) -> pd.DataFrame:
         contigs, positions = self._map(np.arange(self.n_variants))
         names = np.array([str(contig + 1) for contig in range(contigs[-1] + 1)], dtype=object)
         columns = {"id": _names("snp", self.n_variants), "contig": names[contigs], "position": positions}
-        return pd.DataFrame({**columns, "ref": "A", "alt": "G"})
-
-    @property
-    def ploidy(self) -> int:
-        return 2
-
-    @property
-    def chunks(self) -> tuple[int, int]:
-        return min(self.n_variants, 256), min(self.n_samples, 8192)
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(self, MODEL_VERSION)
-
-    @property
-    def description(self) -> dict[str, Any]:
-        return {"format": "simulated", **asdict(self)}
-
-    def block(self, variants: slice, samples: slice) -> Callable[[], Array]:
-        return partial(self._observed, variants, samples)
+        return Source(
+            _names("S", self.n_samples),
+            pd.DataFrame({**columns, "ref": "A", "alt": "G"}),
+            partial(partial, self._observed),
+            dosages=self.dosages,
+            chunks=(min(self.n_variants, 256), min(self.n_samples, 8192)),
+            fingerprint=fingerprint(self, MODEL_VERSION),
+            description={"format": "simulated", **asdict(self)},
+            families=_names("F", family[-1] + 1)[family],
+        )
 
     def calls(self, markers: Indices, samples: slice = slice(None)) -> NDArray[np.int8]:
         """The true allele counts of sorted markers, with nothing missing or blurred."""
@@ -118,14 +98,6 @@ class Population:
             missing = np.float32(np.nan) if self.dosages else np.int8(-1)
             kernels.hide(self._key, markers, first, self.missing_rate, missing, values)
         return values
-
-
-def check_count(option: str, count: int, least: int, most: float = np.inf) -> None:
-    """Raise InputError unless an option is a whole number within its limits."""
-    if not isinstance(count, int | np.integer) or count < least:
-        raise InputError(f"{option} must be a whole number of at least {least}, not {count!r}")
-    if count > most:
-        raise InputError(f"{option} is {count:,}, which is past the limit of {most:,}; ask for fewer")
 
 
 def _names(prefix: str, count: int) -> Texts:

@@ -11,9 +11,8 @@ import numpy as np
 from elpgv_dist import limits
 from elpgv_dist.arrays import Array, Indices, Values
 from elpgv_dist.clusters.runner import Runner
-from elpgv_dist.errors import InputError
+from elpgv_dist.errors import InputError, check_count
 from elpgv_dist.families.binary import check_prevalence
-from elpgv_dist.simulation.population import check_count
 
 # Effect sizes for markers with these standard deviations. Signs are drawn apart, and the scale follows from h2.
 EFFECTS: dict[str, Callable[[np.random.Generator, Values], Values]] = {

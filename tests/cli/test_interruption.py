@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from elpgv_dist.engine.workspace import load_checkpoint
 from elpgv_dist.methods.bayes import chains
+from elpgv_dist.runtime.files import load_checkpoint
 
 FIT = "fit herd.bed traits.csv --trait fat --methods gblup,bayesb --workers 1 --iterations 3000"
 # Waits for a signal once GBLUP is done and the chains have saved a state of their own, some sweeps in.

@@ -53,7 +53,7 @@ with ed.cluster("local", workers=1) as client:
 
 
 def test_shared_folders_are_cleared_too(tmp_path):
-    left = [with_key(folders.shared_parent(), "elpgv-step-1"), with_key(tmp_path / "named")]
+    left = [with_key(folders.cache_folder(), "elpgv-step-1"), with_key(tmp_path / "named")]
     for folder in left:
         with folders.in_use(folder):
             (folder / "elpgv-0a-0.sh").touch()
@@ -62,7 +62,7 @@ def test_shared_folders_are_cleared_too(tmp_path):
 
 
 def test_a_driver_that_holds_its_lock_keeps_its_keys_even_if_suspended():
-    folder = with_key(folders.shared_parent())
+    folder = with_key(folders.cache_folder())
     with folders.in_use(folder):
         fall_silent(folder)
         next_run()
@@ -77,7 +77,7 @@ def test_where_locks_say_nothing_the_heartbeat_decides(monkeypatch, until, locks
 
     monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setattr(folders, "HEARTBEAT_SECONDS", 0.01)
-    folder = with_key(folders.shared_parent())
+    folder = with_key(folders.cache_folder())
     with folders.in_use(folder):
         if locks != "none":
             monkeypatch.setattr(socket, "gethostname", lambda: "another-node")

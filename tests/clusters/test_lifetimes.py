@@ -12,8 +12,9 @@ from distributed.core import Status
 
 from elpgv_dist.clusters.client import ClientRunner
 from elpgv_dist.clusters.servers import QuietScheduler, QuietWorker
-from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.engine.workspace import save_checkpoint
 from elpgv_dist.errors import RunError
+from elpgv_dist.runtime.files import load_checkpoint
 
 MOST_WORKERS = 30
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import elpgv_dist as ed
 from elpgv_dist.families import Continuous
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.boosting import Boosting
 from elpgv_dist.methods.registry import DEFAULT_METHODS, METHODS
 from elpgv_dist.phenotypes.loading import load_phenotypes
@@ -81,7 +81,7 @@ def test_unphenotyped_samples_cost_no_accuracy_and_no_sweep_time(herd):
     ids = np.array([*herd.ids, *(f"new{number}" for number in range(len(extra)))], dtype=object)
     options = {"traits": ["fat"], "methods": ["gblup", "bayesb"], "iterations": 300, "ensemble_rule": "mean"}
     few, many = (
-        ed.cross_validate(ArraySource(calls[:, :size], ids[:size]), herd.phenotypes, **options)
+        ed.cross_validate(array_source(calls[:, :size], ids[:size]), herd.phenotypes, **options)
         for size in (len(herd.ids), len(ids))
     )
     assert few.comparison["mean"].min() > 0.4

@@ -4,7 +4,7 @@ import pytest
 import zarr
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 
 
 @pytest.fixture(scope="module")
@@ -28,19 +28,19 @@ def matrix(store):
 
 def test_all_markers_are_used_by_default(calls, tmp_path, client):
     with client.as_current():
-        out = ed.kinship(ArraySource(calls), tmp_path / "K.zarr")
+        out = ed.kinship(array_source(calls), tmp_path / "K.zarr")
     np.testing.assert_allclose(matrix(out), vanraden(calls), atol=2e-6)
     assert list(tmp_path.iterdir()) == [out]
 
 
 def test_tetraploids(tmp_path):
     dosages = np.random.default_rng(0).binomial(4, 0.3, (200, 30)).astype(np.float32)
-    out = ed.kinship(ArraySource(dosages, ploidy=4), tmp_path / "K.zarr", workers=1)
+    out = ed.kinship(array_source(dosages, ploidy=4), tmp_path / "K.zarr", workers=1)
     np.testing.assert_allclose(matrix(out), vanraden(dosages, 4), atol=2e-6)
 
 
 def test_lists_and_filters_choose_the_markers(calls, tmp_path):
-    source = ArraySource(calls)
+    source = array_source(calls)
     chosen = {"keep": source.samples[:64], "exclude": source.variants["id"][:3]}
     out = ed.kinship(source, tmp_path / "K.zarr", maf=0.25, workers=1, **chosen)
     rest = calls[3:, :64]
@@ -49,7 +49,7 @@ def test_lists_and_filters_choose_the_markers(calls, tmp_path):
 
 @pytest.mark.parametrize("filters", [{}, {"maf": 0.1, "ld_prune": 0.1}])
 def test_a_fit_is_the_same_with_a_stored_kinship(calls, tmp_path, filters):
-    source, rng = ArraySource(calls), np.random.default_rng(1)
+    source, rng = array_source(calls), np.random.default_rng(1)
     trait = rng.normal(size=397) @ calls[3:] / 8 + rng.normal(size=90)
     table = pd.DataFrame({"sample": source.samples, "trait": trait})[:80]
     options = {"traits": ["trait"], "methods": ["gblup"], "workers": 1, **filters}
@@ -61,7 +61,7 @@ def test_a_fit_is_the_same_with_a_stored_kinship(calls, tmp_path, filters):
 
 def test_what_cannot_be_computed_is_refused(tmp_path):
     with pytest.raises(ed.InputError, match="no marker varies"):
-        ed.kinship(ArraySource(np.zeros((5, 4), np.int8)), tmp_path / "K.zarr", workers=1)
+        ed.kinship(array_source(np.zeros((5, 4), np.int8)), tmp_path / "K.zarr", workers=1)
     with pytest.raises(ed.InputError, match=r"takes 259 MB.*--memory"):
-        ed.kinship(ArraySource(np.zeros((1, 40_000), np.int8)), tmp_path / "K.zarr", workers=1, memory="200MB")
+        ed.kinship(array_source(np.zeros((1, 40_000), np.int8)), tmp_path / "K.zarr", workers=1, memory="200MB")
     assert not list(tmp_path.iterdir())

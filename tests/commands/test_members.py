@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.allele_score import AlleleScore
 from elpgv_dist.methods.bayes import Sampler
 from elpgv_dist.methods.boosting import Boosting
@@ -22,7 +22,7 @@ def distant():
     ids = np.array([f"s{number:03}" for number in range(200)], dtype=object)
     y = calls[:20].sum(axis=0) + random.normal(size=200)
     table = pd.DataFrame({"id": ids, "y": y, "sick": (y > np.median(y[:100])).astype(float)})
-    return ArraySource(calls, ids), table
+    return array_source(calls, ids), table
 
 
 @pytest.mark.parametrize("methods", [["bayesb"], ["bayesa", "bayescpi"], ["gblup", "rkhs"]])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.registry import METHODS
 
 
@@ -13,7 +13,7 @@ from elpgv_dist.methods.registry import METHODS
 def test_every_method_scores_odd_shapes_as_in_its_fit(samples, markers):
     random = np.random.default_rng(samples)
     calls = random.integers(-1, 3, (markers, samples)).astype(np.int8)
-    source = ArraySource(calls, np.array([f"s{number}" for number in range(samples)], object))
+    source = array_source(calls, np.array([f"s{number}" for number in range(samples)], object))
     table = pd.DataFrame({"id": source.samples, "y": calls[0] + random.normal(size=samples)})[:-1]
     result = ed.fit(source, table, traits=["y"], methods=list(METHODS), iterations=20)
     values = result.predictions[["prediction", "gebv", *METHODS]]

@@ -10,7 +10,7 @@ import pytest
 
 import elpgv_dist as ed
 from elpgv_dist.engine import workspace
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.gblup import Gblup
 from elpgv_dist.pipeline import session
 
@@ -86,7 +86,7 @@ def test_without_out_nothing_is_left_on_disk(herd, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     calls = np.nan_to_num(herd.calls, nan=-1).astype(np.int8).T
     before = sorted(herd.bed.parent.iterdir())
-    ed.fit(ArraySource(calls, herd.ids), herd.table, traits=["fat"], methods=["gblup"])
+    ed.fit(array_source(calls, herd.ids), herd.table, traits=["fat"], methods=["gblup"])
     assert not list(tmp_path.iterdir())
     assert sorted(herd.bed.parent.iterdir()) == before
 
@@ -146,7 +146,7 @@ def test_a_plan_grows_with_markers_records_traits_and_random_terms():
 
 def test_markers_too_many_for_a_task_move_the_dense_solver_to_the_driver():
     calls = np.random.default_rng(0).integers(3, size=(60_000, 40), dtype=np.int8)
-    source = ArraySource(calls)
+    source = array_source(calls)
     table = pd.DataFrame({"id": source.samples, "y": calls[:5000].sum(axis=0)})
     small, large = (ed.fit(source, table, traits="y", methods=["gblup"], memory=size) for size in ("22MB", "1GB"))
     assert small.summary["plan"]["steps"][1]["cost"]["solver"] == "dense, on the driver"

@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from tests.commands.herd import MARKERS, write_bed
 
 
@@ -46,7 +46,7 @@ def test_dosages_score_as_calls_do_and_samples_with_few_calls_are_counted(herd, 
     variants = fitted[0].model.variants.drop(columns="mean")
     dosages = np.delete(herd.calls, 3, axis=1).T * np.float32(1 - 1e-6)
     dosages[:, 0] = np.nan
-    scored = ed.predict(fitted[1] / part, ArraySource(dosages.astype(np.float32), herd.ids, variants))
+    scored = ed.predict(fitted[1] / part, array_source(dosages.astype(np.float32), herd.ids, variants))
     expected = fitted[0].predictions["gebv"].where(scored["sample"] != herd.ids[0], 0)
     assert np.allclose(scored["gebv"], expected, atol=1e-4)
     assert scored.attrs["samples_with_few_calls"] == 1

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import ndtr
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from tests.commands.herd import draw_calls
 
 
@@ -22,7 +22,7 @@ def test_held_out_probabilities_have_a_slope_of_one_on_the_true_risks(methods, a
     table = pd.DataFrame({"id": ids, "sick": sick.astype(int), "age": age})
     options = {"traits": ["sick"], "covariates": ["age"], "ensemble_rule": "mean", "iterations": 100}
     result = ed.cross_validate(
-        ArraySource(calls.T.astype(np.int8), ids), table, splits=[ids[:1000]], methods=methods, **options
+        array_source(calls.T.astype(np.int8), ids), table, splits=[ids[:1000]], methods=methods, **options
     )
     assert result.metrics["rmse"].max() < 0.85 * sick.std()
     assert np.allclose(result.metrics["slope"], 1, atol=0.15)

@@ -8,7 +8,7 @@ from scipy import stats
 
 from elpgv_dist.commands.simulate import simulate
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.simulation import traits
 
 SMALL = {"samples": 200, "variants": 300}
@@ -61,7 +61,7 @@ def test_the_cases_are_those_of_the_highest_liability():
 def test_traits_on_given_genotypes_skip_constant_markers_and_fill_missing_calls():
     calls = np.random.default_rng(0).integers(-1, 3, (40, 100)).astype(np.int8)
     calls[::2] = 2
-    source = ArraySource(calls)
+    source = array_source(calls)
     result = simulate(source, qtl=20, effects="normal")
     assert result.genotypes is source and result.qtl["marker"].tolist() == list(range(1, 40, 2))
     known = np.where(calls[1::2] < 0, np.nan, calls[1::2])

@@ -4,7 +4,7 @@ import pytest
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.engine.packing import pack, repack
 from elpgv_dist.errors import RunError
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 
 SHAPES = [(1, 1), (7, 3), (37, 301), (2101, 130), (13, 8300)]
 
@@ -20,7 +20,7 @@ def random_calls(markers, samples, dosages, seed=0):
 
 def packed_from(calls, dosages, folder):
     values = calls if dosages else np.nan_to_num(calls, nan=-1).astype(np.int8)
-    return pack(ArraySource(values), folder, ThreadRunner())
+    return pack(array_source(values), folder, ThreadRunner())
 
 
 def centred(calls):

@@ -18,7 +18,7 @@ from elpgv_dist.engine.kinship import cross_product, lower_tiles, tile_edge, til
 from elpgv_dist.engine.kinship_store import MATRIX, open_kinship, tile_tasks, write_kinship
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.errors import InputError, RunError
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 
 SAMPLES, MARKERS = 130, 2500
 IDS, EVERY = np.array([f"s{i}" for i in range(SAMPLES)], object), np.arange(MARKERS)
@@ -59,7 +59,7 @@ def calls():
 
 @pytest.fixture
 def packed(calls, tmp_path):
-    return pack(ArraySource(calls), tmp_path / "packed", ThreadRunner(1))
+    return pack(array_source(calls), tmp_path / "packed", ThreadRunner(1))
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def matrix(store):
 def test_cross_products_equal_numpy(calls, tmp_path, monkeypatch, dosages, edge):
     monkeypatch.setattr(kinship, "LONGEST_EDGE", edge)
     values = np.where(calls < 0, np.nan, calls).astype(np.float32) if dosages else calls
-    packed, expected = pack(ArraySource(values), tmp_path / "packed", ThreadRunner(1)), plain(calls)[0]
+    packed, expected = pack(array_source(values), tmp_path / "packed", ThreadRunner(1)), plain(calls)[0]
     rows, columns = np.arange(3, SAMPLES), np.arange(0, SAMPLES, 7)
     close = partial(np.testing.assert_allclose, atol=2e-3)
     close(cross_product(packed, rows), expected[np.ix_(rows, rows)])
@@ -127,11 +127,11 @@ def test_other_genotypes_are_refused(calls, stored, tmp_path):
     others = [calls[1:], calls[:, 1:], calls[:, ::-1], one_call, exchanged]
     for number, values in enumerate(others):
         with pytest.raises(InputError, match="was made from"):
-            open_kinship(stored, pack(ArraySource(values), tmp_path / str(number), ThreadRunner(1)))
+            open_kinship(stored, pack(array_source(values), tmp_path / str(number), ThreadRunner(1)))
 
 
 def test_the_same_calls_in_another_layout_are_accepted(calls, stored, tmp_path):
-    as_dosages = ArraySource(np.where(calls < 0, np.nan, calls).astype(np.float32))
+    as_dosages = array_source(np.where(calls < 0, np.nan, calls).astype(np.float32))
     opened = open_kinship(stored, pack(as_dosages, tmp_path / "dosages", ThreadRunner(1)))
     np.testing.assert_array_equal(opened.load(np.arange(SAMPLES)), matrix(stored))
 
@@ -150,8 +150,8 @@ def test_absent_foreign_damaged_and_newer_stores_are_refused(packed, stored, tmp
 
 
 def test_a_disk_that_is_too_small_is_refused_first(packed, tmp_path, monkeypatch):
-    monkeypatch.setattr(kinship_store.shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with pytest.raises(RunError, match="is free"):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(InputError, match="is free"):
         write_kinship(packed, IDS, EVERY, tmp_path / "K.zarr", ThreadRunner(1))
     assert not (tmp_path / "K.zarr").exists()
 

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import elpgv_dist as ed
 from elpgv_dist import estimators
 from elpgv_dist.estimators import BayesBRegressor, ELPGVClassifier, ELPGVRegressor, GBLUPRegressor, RKHSRegressor
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::elpgv_dist.ConvergenceWarning")
@@ -57,7 +57,7 @@ def test_the_ensemble_is_the_workflows(herd):
     X, y = herd
     settings = {"methods": ["gblup", "bayesb", "rkhs"], "iterations": 100}
     model = ELPGVRegressor(random_state=3, **settings).fit(X, y)
-    source = ArraySource(X.T)
+    source = array_source(X.T)
     fit = ed.fit(source, pd.DataFrame({"sample": source.samples, "y": y}), seed=3, **settings)
     np.testing.assert_allclose(model.predict(X), fit.predictions["prediction"], atol=1e-4)
     np.testing.assert_allclose(model.breeding_values(X), fit.predictions["gebv"], atol=1e-4)

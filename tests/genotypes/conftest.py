@@ -6,7 +6,7 @@ import pytest
 
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.genotypes.opening import open_source
-from elpgv_dist.genotypes.reading import as_dosages
+from elpgv_dist.genotypes.source import as_dosages
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 import elpgv_dist as ed
 from elpgv_dist.clusters.threads import ThreadRunner
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.store import write_store
 
 pytestmark = pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
@@ -215,7 +215,7 @@ def test_zipped_stores_are_read_in_place(python, new, old, tmp_path, client, rea
 
 
 def test_zarr_3_reads_our_store(python, tmp_path):
-    ed.convert(ArraySource([[0, 1], [2, 0]]), tmp_path / "ours.zarr", workers=1)
+    ed.convert(array_source([[0, 1], [2, 0]]), tmp_path / "ours.zarr", workers=1)
     script = (
         "import sys, zarr; g = zarr.open(sys.argv[1]); print(g['call_genotype'][:].sum(2).tolist(), *g['sample_id'][:])"
     )

@@ -5,7 +5,7 @@ import pytest
 
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.counted_alleles import check_counted_alleles
 from elpgv_dist.genotypes.matching import Match
 
@@ -13,7 +13,7 @@ from elpgv_dist.genotypes.matching import Match
 def confirmed(new, means, ploidy=2):
     everything = np.arange(len(means))
     match = Match(everything, np.zeros(len(means), bool), {}, everything)
-    return check_counted_alleles(ArraySource(new.astype(np.float32), ploidy=ploidy), match, means, ThreadRunner())
+    return check_counted_alleles(array_source(new.astype(np.float32), ploidy=ploidy), match, means, ThreadRunner())
 
 
 def refused(new, means, ploidy=2):

@@ -13,7 +13,7 @@ from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.commands.convert import convert, open_genotypes
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes import store, views
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.views import subset
 
@@ -35,7 +35,7 @@ def converted(bed):
 
 @pytest.mark.parametrize(("values", "ploidy"), [(VALUES, 2), (VALUES * 0.7, 2), (VALUES * 2, 4), (VALUES // 2, 1)])
 def test_a_store_gives_back_what_was_written(tmp_path, read, calls, values, ploidy):
-    source = ArraySource(values, ploidy=ploidy)
+    source = array_source(values, ploidy=ploidy)
     store.write_store(source, tmp_path / "out.zarr", ThreadRunner())
     for stored in (read(tmp_path / "out.zarr"), read(store.load_store(tmp_path / "out.zarr"))):
         assert_array_equal(calls(stored), values.astype(np.float32))

@@ -71,7 +71,7 @@ def test_a_message_quotes_little(write, read, text):
     assert len(str(error.value)) < 600
 
 
-@pytest.mark.parametrize("name", ["calls.bin", "index.npz", "variants.arrow", "labels.json", "checksums.txt"])
+@pytest.mark.parametrize("name", ["calls.bin", "index.pickle"])
 @pytest.mark.parametrize("damage", ["cut", "changed", "removed"])
 def test_a_damaged_conversion_is_made_again(write, calls, tmp_path, name, damage):
     path = write("in.csv", "line,p,q\na,0,1\nb,2,1\n")

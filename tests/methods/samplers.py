@@ -9,7 +9,7 @@ from elpgv_dist.columns import Column, Outline, Response, Shape
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.families import Binary, Continuous
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.phenotypes.records import Design
 
@@ -38,7 +38,7 @@ def plain_shape(samples, markers, columns, memory):
 
 def problem_of(calls, folder, design=None, runner=None, memory=10**9):
     runner = runner or ThreadRunner()
-    genotypes = pack(ArraySource(calls), folder / "packed", runner)
+    genotypes = pack(array_source(calls), folder / "packed", runner)
     design = design or Design.plain(calls.shape[1])
     workspace = Workspace(runner, folder, memory)
     return DesignedProblem(genotypes, workspace, workspace, None, None, design=design)

@@ -18,7 +18,7 @@ from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.families import Continuous
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.mixed import cholesky
 from elpgv_dist.mixed.effects import OtherEffects
 from elpgv_dist.mixed.gblup import fit_gblup
@@ -38,7 +38,7 @@ class Bench:
 
     def __init__(self, folder, calls):
         self.folder, self._runs = folder, itertools.count()
-        self.packed = pack(ArraySource(np.ascontiguousarray(calls.T)), folder / "packed", ThreadRunner())
+        self.packed = pack(array_source(np.ascontiguousarray(calls.T)), folder / "packed", ThreadRunner())
         self.n = self.packed.n_samples
         self.z = self.packed.decode(np.arange(self.packed.n_markers)).T.astype(float)
         self.z /= np.sqrt(np.mean(np.sum(self.z**2, axis=1)))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.mixed.equations import Equations, compact
 from elpgv_dist.mixed.fixed import FixedEffects
 from elpgv_dist.phenotypes.records import Design
@@ -72,7 +72,7 @@ def test_each_right_side_of_large_random_terms_is_solved_as_if_alone():
 @pytest.mark.parametrize("kind", ["factors", "random"])
 def test_two_crossed_terms_of_thousands_of_levels_leave_the_true_variances(kind):
     rng, calls = np.random.default_rng(2), families(300, 400)
-    source, rows = ArraySource(np.ascontiguousarray(calls.T)), np.arange(15_000) % 300
+    source, rows = array_source(np.ascontiguousarray(calls.T)), np.arange(15_000) % 300
     genetic, (herd, day) = calls.clip(0) @ rng.normal(size=400), rng.integers(1500, size=(2, len(rows)))
     genetic /= 3 * genetic.std()
     y = genetic[rows] + 3 * rng.normal(size=1500)[herd] + 2 * rng.normal(size=1500)[day] + rng.normal(size=len(rows))

@@ -7,7 +7,7 @@ import pytest
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.quality.filters import run_qc
 from elpgv_dist.quality.options import QcOptions
 
@@ -38,7 +38,7 @@ def prepare(tmp_path):
 
     def call(values, ploidy=2, runner=None):
         runner, folder = runner or ThreadRunner(1), tmp_path / f"run{next(numbers)}"
-        packed = pack(ArraySource(values, ploidy=ploidy), folder / "packed", runner)
+        packed = pack(array_source(values, ploidy=ploidy), folder / "packed", runner)
         return packed, Workspace(runner, folder, 2**30)
 
     return call

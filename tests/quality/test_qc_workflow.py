@@ -7,7 +7,7 @@ import pytest
 import zarr
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 
 
 def ids(store, name):
@@ -39,7 +39,7 @@ def test_the_defaults_do_not_gut_real_sets(data, tmp_path, file, missing, share)
 
 def test_the_store_holds_what_passed_and_the_account(linked_calls, tmp_path):
     calls, out = linked_calls(300, 60), tmp_path / "clean"
-    source = ArraySource(calls)
+    source = array_source(calls)
     report = ed.qc(source, out, maf=0.1, sample_call_rate=0.9, remove=source.samples[:5], workers=1)
     rows = 5 + np.flatnonzero((calls[:, 5:] >= 0).mean(axis=0) >= 0.9)
     markers = np.flatnonzero(source.variants["id"].isin(ids(out, "variant_id")))
@@ -52,7 +52,7 @@ def test_the_store_holds_what_passed_and_the_account(linked_calls, tmp_path):
 
 
 def test_controls_confine_the_test(linked_calls, tmp_path):
-    source = ArraySource(linked_calls(50, 60))
+    source = array_source(linked_calls(50, 60))
     assert ed.qc(source, tmp_path / "a.zarr", hwe=0.01, controls=source.samples[:20], workers=1)["hwe"]["samples"] == 20
     with pytest.raises(ed.InputError, match="--controls names no sample"):
         ed.qc(source, tmp_path / "b.zarr", hwe=0.01, controls=["nobody"], workers=1)
@@ -62,7 +62,7 @@ def test_controls_confine_the_test(linked_calls, tmp_path):
 
 @pytest.mark.parametrize("workflow", [ed.qc, ed.kinship])
 def test_nothing_is_replaced_unasked(linked_calls, tmp_path, workflow):
-    source, out, notes = ArraySource(linked_calls(80, 40)), tmp_path / "out.zarr", tmp_path / "notes"
+    source, out, notes = array_source(linked_calls(80, 40)), tmp_path / "out.zarr", tmp_path / "notes"
     workflow(source, out, workers=1)
     written = (out / ".zattrs").stat().st_mtime_ns
     workflow(source, out, workers=1)

@@ -14,7 +14,7 @@ import elpgv_dist as ed
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.engine.kinship_store import MATRIX, open_kinship
 from elpgv_dist.engine.packing import pack
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.store import write_store
 from elpgv_dist.results.model import read_model, write_model
@@ -70,7 +70,7 @@ def packed(released):
 
 @pytest.fixture
 def store(tmp_path):
-    write_store(ArraySource(DOSAGES), tmp_path / "g.zarr", ThreadRunner(1))
+    write_store(array_source(DOSAGES), tmp_path / "g.zarr", ThreadRunner(1))
     return tmp_path / "g.zarr"
 
 
@@ -187,7 +187,7 @@ def test_a_store_that_the_user_edits_or_copies_is_not_damaged(store, tmp_path):
 
 def test_a_newer_genotype_store_is_refused(store):
     edit(store / ".zattrs", elpgv_store_version=3)
-    with pytest.raises(ed.InputError, match="newer elpgv_dist"):
+    with pytest.raises(ed.InputError, match="newer than this elpgv_dist"):
         genotypes(store)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.formats.plink_labels import read_markers, read_samples
-from elpgv_dist.genotypes.reading import Genotypes, companion
+from elpgv_dist.genotypes.source import Source, companion
 from elpgv_dist.runtime.fingerprints import file_fingerprint, fingerprint
 
 _MAGIC = b"\x6c\x1b\x01"
@@ -18,7 +18,7 @@ _MAGIC = b"\x6c\x1b\x01"
 _COUNTS = np.array([2, -1, 1, 0], np.int8)[(np.arange(256)[:, None] >> [0, 2, 4, 6]) & 3].view(np.uint32).ravel()
 
 
-def open_bed(path: Path) -> Genotypes:
+def open_bed(path: Path) -> Source:
     """Open a bed file, with the bim and fam files beside it."""
     bim, fam = companion(path, ".bim"), companion(path, ".fam")
     variants = read_markers(bim)
@@ -35,7 +35,7 @@ def open_bed(path: Path) -> Genotypes:
             f"{path} {cause}: it has {size:,} bytes, but {len(variants):,} markers in {bim.name} and "
             f"{len(samples):,} samples in {fam.name} need {expected:,}. Copy or export the three files again"
         )
-    return Genotypes(
+    return Source(
         samples,
         variants,
         partial(partial, _read, str(path), stride),

@@ -15,7 +15,7 @@ from elpgv_dist.genotypes.calls import genotype_copies
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.formats.plink_labels import Samples, read_samples
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
-from elpgv_dist.genotypes.reading import companion, find_companion
+from elpgv_dist.genotypes.source import companion, find_companion
 
 
 def convert_bgen(path: Path, folder: Path) -> Converted:

@@ -13,11 +13,11 @@ from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError, damage_reported
 from elpgv_dist.genotypes.formats.plink_labels import read_marker_columns, read_samples
 from elpgv_dist.genotypes.labels import split_sites
-from elpgv_dist.genotypes.reading import Genotypes, Read, companion, find_companion, spans
+from elpgv_dist.genotypes.source import Read, Source, companion, find_companion, spans
 from elpgv_dist.runtime.fingerprints import file_fingerprint, fingerprint
 
 
-def open_pgen(path: Path) -> Genotypes:
+def open_pgen(path: Path) -> Source:
     """Open a pgen file, with the pvar and psam (or bim and fam) files beside it."""
     if find_companion(path, ".pvar.zst") and not find_companion(path, ".pvar"):
         raise InputError(f"{path} has a compressed pvar file; unpack it with plink2 --zst-decompress")
@@ -32,7 +32,7 @@ def open_pgen(path: Path) -> Genotypes:
     dosages = _holds_dosages(path, len(alleles))
     read = partial(_read, str(path), shape, widths, dosages)
     read(sites[-1:], numbers[-1:], slice(0, 1))
-    return Genotypes(
+    return Source(
         samples,
         variants,
         partial(_locate, read, sites.astype(np.uint32), numbers.astype(np.uint8)),

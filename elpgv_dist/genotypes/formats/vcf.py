@@ -24,7 +24,7 @@ from elpgv_dist.genotypes.calls import (
 from elpgv_dist.genotypes.converted import Coding, Converted, spool_markers
 from elpgv_dist.genotypes.formats.vcf_checks import checked_contigs, record_fault
 from elpgv_dist.genotypes.labels import sample_labels, split_sites
-from elpgv_dist.genotypes.reading import as_dosages
+from elpgv_dist.genotypes.source import as_dosages
 
 # cyvcf2 gives one array of calls a site; they are counted this many at a time, to spread NumPy's overhead.
 _CALLS_AT_ONCE = 1 << 17

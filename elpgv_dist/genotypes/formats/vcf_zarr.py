@@ -20,7 +20,7 @@ from elpgv_dist.genotypes.calls import OVERSHOOT, PLACEHOLDERS, count_alleles, m
 from elpgv_dist.genotypes.labels import as_text, sample_labels, split_sites, variant_table
 from elpgv_dist.genotypes.loaded import checked_arrays
 from elpgv_dist.genotypes.non_markers import NOT_MARKERS
-from elpgv_dist.genotypes.reading import Genotypes, Read, as_dosages, derive, spans
+from elpgv_dist.genotypes.source import Read, Source, as_dosages, spans
 from elpgv_dist.genotypes.store import CALLS, LABELS, checked_store
 from elpgv_dist.runtime.fingerprints import file_fingerprint
 
@@ -38,14 +38,14 @@ _SEARCHED_DOSAGES = 2**27
 Fetch = Callable[[str, slice, slice], Read]
 
 
-def open_store(path: Path) -> Genotypes:
+def open_store(path: Path) -> Source:
     """Read a store in place, with Zarr alone."""
     store = checked_store(path)
     with store.damage_explained():
         arrays = {name: store.array(name) for name in (*LABELS, *CALLS) if f"{name}/.zarray" in store}
         source = _open(str(path), arrays, store.attributes(), partial(_fetch_stored, store))
     calls = arrays[source.description["field"]]
-    return derive(source, chunks=calls.chunks[:2], fingerprint=file_fingerprint(path))
+    return replace(source, chunks=calls.chunks[:2], fingerprint=file_fingerprint(path))
 
 
 def _fetch_stored(store: CheckedStore, name: str, variants: slice, samples: slice) -> Read:
@@ -57,12 +57,12 @@ def _read_stored(store: CheckedStore, name: str, variants: slice, samples: slice
         return store.array(name)[variants, samples]
 
 
-def open_dataset(dataset: xr.Dataset) -> Genotypes:
+def open_dataset(dataset: xr.Dataset) -> Source:
     """Read a Dataset from its own arrays, so that a subset or an edited one is read as it is."""
     arrays = checked_arrays(dataset.transpose("variants", "samples", ..., missing_dims="ignore"))
     source = _open("the Dataset", arrays, dataset.attrs, partial(_fetch_array, arrays))
     chunks = getattr(arrays[source.description["field"]], "chunksize", source.chunks)
-    return derive(source, chunks=chunks[:2], description={**source.description, "format": "sgkit Dataset"})
+    return replace(source, chunks=chunks[:2], description={**source.description, "format": "sgkit Dataset"})
 
 
 def _fetch_array(arrays: Mapping[str, Any], name: str, variants: slice, samples: slice) -> Read:
@@ -107,7 +107,7 @@ class _Markers:
         return f"{self.origin} at {self.contig[row][:40]}:{self.position[row]}"
 
 
-def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any], fetch: Fetch) -> Genotypes:
+def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any], fetch: Fetch) -> Source:
     if "sample_id" not in arrays or not any(name in arrays for name in _CALLS):
         raise InputError(f"{origin} holds no genotypes: it needs sample_id, and one of {', '.join(_CALLS)}")
     labels = {key: np.asarray(array[...]) for key, array in arrays.items() if key in LABELS}
@@ -126,7 +126,7 @@ def _open(origin: str, arrays: Mapping[str, Any], attributes: Mapping[Any, Any],
     dosages = name != "call_genotype" or ploidy > 2
     places = [variants[key].to_numpy() if name == "call_DS" else None for key in ("contig", "position")]
     earlier = json.loads(attributes.get("elpgv_description", "{}"))
-    return Genotypes(
+    return Source(
         samples,
         variants,
         partial(_locate, fetch, fields, sites, _Markers(origin, alleles, unknown, *places), dosages),

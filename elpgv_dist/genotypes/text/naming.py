@@ -13,7 +13,7 @@ import pandas as pd
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.formats.plink_labels import Samples, positions, read_marker_columns, read_samples
 from elpgv_dist.genotypes.labels import UNKNOWN, sample_labels
-from elpgv_dist.genotypes.reading import companion, find_companion
+from elpgv_dist.genotypes.source import companion, find_companion
 from elpgv_dist.genotypes.text.layout import Layout
 
 Labels = Mapping[str, Sequence[str]]

@@ -15,7 +15,7 @@ from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.converted import Coding
 from elpgv_dist.genotypes.non_markers import NOT_MARKERS
-from elpgv_dist.genotypes.reading import is_whole
+from elpgv_dist.genotypes.source import is_whole
 from elpgv_dist.genotypes.text import missing_codes
 from elpgv_dist.tables.cells import is_missing, is_plain_number
 

@@ -17,7 +17,7 @@ from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.genotypes.converted import CALLS, Coding, Converted, spool_markers
 from elpgv_dist.genotypes.labels import split_sites, variant_table
 from elpgv_dist.genotypes.non_markers import measurements
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.genotypes.spool import BATCH_CELLS, Spool, SpoolWriter
 from elpgv_dist.genotypes.text import naming, orientation, signatures
 from elpgv_dist.genotypes.text.cells import Cells, read_cells

@@ -12,14 +12,14 @@ import numpy as np
 from elpgv_dist.arrays import Floats, Indices
 from elpgv_dist.engine.draws import Stream, keys_of
 from elpgv_dist.engine.vectors import aligned, lanes_of
-from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
+from elpgv_dist.engine.workspace import save_checkpoint
 from elpgv_dist.methods.bayes.averages import FEWEST_SWEEPS, Averages, Segment
 from elpgv_dist.methods.bayes.latent import RESIDUAL, update_latent
 from elpgv_dist.methods.bayes.priors import Priors
 from elpgv_dist.methods.bayes.records import lay_out
 from elpgv_dist.methods.bayes.schedules import Schedule
 from elpgv_dist.methods.bayes.settings import Chain
-from elpgv_dist.runtime.files import is_intact
+from elpgv_dist.runtime.files import is_intact, load_checkpoint
 
 _WATCHED_SAMPLES = 512
 LEAST_SECONDS_BETWEEN_SAVES = 5.0

@@ -23,7 +23,7 @@ from elpgv_dist.engine.shards import Shards
 from elpgv_dist.engine.vectors import Lanes, aligned, lanes_of
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.errors import RunError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.bayes.mixture import Mixture, sample_block
 from elpgv_dist.runtime.files import is_intact, write_cache
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from elpgv_dist.arrays import Indices
 from elpgv_dist.columns import Adjusted, Column, Cost, Shape
+from elpgv_dist.errors import check_count
 from elpgv_dist.methods.boosting.trees import Trees
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
-from elpgv_dist.methods.samples import DECODED_BYTES, adjusted_of, check_count, check_setting, seed_for, standardised
+from elpgv_dist.methods.samples import DECODED_BYTES, adjusted_of, check_setting, seed_for, standardised
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -49,7 +50,7 @@ class Boosting(Method):
 
     def __post_init__(self) -> None:
         for setting, least in (("markers", 1), ("trees", 1), ("leaves", 2)):
-            check_count(self, setting, least)
+            check_count(f"{self.name}: {setting}", getattr(self, setting), least)
         for setting in ("learning_rate", "marker_share"):
             check_setting(self, setting, 0 < getattr(self, setting) <= 1, "above 0 and at most 1")
 

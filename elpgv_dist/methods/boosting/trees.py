@@ -11,7 +11,7 @@ import numpy as np
 from elpgv_dist.arrays import Array, Floats, Indices, Values
 from elpgv_dist.engine.jit import kernel
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.samples import piece_rows
 
 if TYPE_CHECKING:

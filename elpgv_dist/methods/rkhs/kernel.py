@@ -14,7 +14,7 @@ from elpgv_dist.engine import codes
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.mixed.covariances import Gaussian, squared_distances
 
 STEP_MARKERS = 1024

@@ -10,19 +10,20 @@ from typing import Self
 
 import numpy as np
 
-from elpgv_dist.arrays import Indices, Values
+from elpgv_dist.arrays import Indices, Values, union
 from elpgv_dist.columns import Column, Cost, Shape, training_rows
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.engine.workspace import load_checkpoint, save_checkpoint
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.engine.workspace import save_checkpoint
+from elpgv_dist.errors import check_count
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.rkhs.kernel import KernelModel, Landmarks, band_rows, evenly
 from elpgv_dist.methods.rkhs.plan import KernelPlan
 from elpgv_dist.methods.rkhs.solvers import LowRank, fit_exact
-from elpgv_dist.methods.samples import adjusted_of, check_count, check_setting, union
+from elpgv_dist.methods.samples import adjusted_of, check_setting
 from elpgv_dist.mixed.covariances import CrossProducts
 from elpgv_dist.mixed.model import GENETIC
-from elpgv_dist.runtime.files import remove
+from elpgv_dist.runtime.files import load_checkpoint, remove
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 
@@ -47,7 +48,7 @@ class Rkhs(Method):
         valid = len(self.bandwidths) > 0 and all(0 < bandwidth < np.inf for bandwidth in self.bandwidths)
         check_setting(self, "bandwidths", valid, "one or more numbers above 0")
         if self.landmarks is not None:
-            check_count(self, "landmarks", 2)
+            check_count(f"{self.name}: landmarks", self.landmarks, 2)
 
     @classmethod
     def cost(cls, methods: Sequence[Self], shape: Shape) -> Cost:

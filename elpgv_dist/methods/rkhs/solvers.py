@@ -13,8 +13,8 @@ import numpy as np
 from elpgv_dist.arrays import Indices, Values
 from elpgv_dist.columns import Adjusted, Column, Response
 from elpgv_dist.engine.packed import Packed
-from elpgv_dist.engine.workspace import Workspace, load_checkpoint, save_checkpoint
-from elpgv_dist.genotypes.reading import spans
+from elpgv_dist.engine.workspace import Workspace, save_checkpoint
+from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.rkhs.kernel import Landmarks, band_rows
 from elpgv_dist.methods.samples import adjusted_of
 from elpgv_dist.mixed.covariances import CrossProducts, Gaussian
@@ -25,6 +25,7 @@ from elpgv_dist.mixed.model import GENETIC
 from elpgv_dist.mixed.plan import DensePlan
 from elpgv_dist.mixed.reml import DenseFit, Variances
 from elpgv_dist.phenotypes.records import Design
+from elpgv_dist.runtime.files import load_checkpoint
 
 # The kernel's diagonal is 1. Directions far below that, as between clones, would only magnify rounding.
 _SMALLEST_EIGENVALUE = 1e-3

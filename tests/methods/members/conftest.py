@@ -9,7 +9,7 @@ from elpgv_dist.columns import Adjusted, Column, Response
 from elpgv_dist.engine.packing import pack
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.families import Binary, Continuous
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods.protocol import Problem
 from elpgv_dist.phenotypes.records import Design
 
@@ -41,7 +41,7 @@ class Study:
         self.training, self.test = np.split(np.arange(self.samples), [self.samples * 4 // 5])
 
     def pack(self, calls):
-        return pack(ArraySource(calls), self.folder / f"packed{next(self._runs)}", ThreadRunner(1))
+        return pack(array_source(calls), self.folder / f"packed{next(self._runs)}", ThreadRunner(1))
 
     def problem(self, memory=2**30, runner=None):
         workspace = Workspace(runner or ThreadRunner(1), self.folder / f"run{next(self._runs)}", memory)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import elpgv_dist as ed
-from elpgv_dist.genotypes.arrays import ArraySource
+from elpgv_dist.genotypes.arrays import array_source
 
 
 @pytest.fixture(scope="module")
@@ -11,7 +11,7 @@ def inputs(study):
     ids, places = np.array([f"s{k}" for k in range(400)], object), np.arange(240)
     variants = {"id": [f"m{j}" for j in places], "contig": "1", "position": 1 + 10_000 * places, "ref": "A", "alt": "G"}
     phenotypes = pd.DataFrame({"sample": ids, "up": study.y, "down": -study.y}).iloc[study.training]
-    return ArraySource(study.calls, ids, pd.DataFrame(variants)), phenotypes
+    return array_source(study.calls, ids, pd.DataFrame(variants)), phenotypes
 
 
 @pytest.mark.parametrize("variant", [{}, {"ensemble": False, "weighted": True, "folds": 1, "test_fraction": 0.3}])
