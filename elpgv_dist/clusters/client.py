@@ -48,15 +48,7 @@ class _Sent:
 
 
 class ClientRunner:
-    """Runs tasks on a Dask client's workers. Waits for the first of them.
-
-    Parameters
-    ----------
-    client
-        Left open and as it was configured.
-    memory
-        Plan for at most these bytes a task, even if the workers have more.
-    """
+    """Runs tasks on a Dask client's workers, once there is one. A task is planned for at most `memory` bytes."""
 
     def __init__(self, client: Client, memory: int | None = None) -> None:
         self._client = client

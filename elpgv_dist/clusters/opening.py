@@ -33,19 +33,9 @@ def open_runner(
     cluster: PathLike | None = None,
     scheduler: PathLike | None = None,
 ) -> Iterator[Runner]:
-    """Open the runner that the options ask for: by default the current Dask client, or else threads.
+    """Open the runner that `Resources` describes: by default the current Dask client, or else threads.
 
-    Parameters
-    ----------
-    workers
-        Threads, local processes or jobs. A running cluster is used as it is.
-    memory
-        Bytes or a size such as "4GB". With `cluster="local"`, each process's limit. Otherwise the most that
-        a task is planned to use.
-    cluster
-        "local", or the path of a cluster file.
-    scheduler
-        The address or scheduler file of a running cluster.
+    `memory` is each process's limit with `cluster="local"`, and otherwise the most that a task is planned to use.
     """
     if cluster is not None and scheduler is not None:
         raise InputError("give a cluster to start or a scheduler to attach to, not both")

@@ -27,13 +27,7 @@ class Cancelled(BaseException):
 
 
 def report(fraction: float) -> None:
-    """Say how much of the current task is done, and end the task if its run was cancelled.
-
-    Parameters
-    ----------
-    fraction
-        From 0 to 1. Outside a task, the call does nothing.
-    """
+    """Say how much of the current task is done, from 0 to 1, and end the task if its run was cancelled."""
     listener = _listener.get()
     if listener is not None:
         listener(fraction)
@@ -58,15 +52,7 @@ def listening(listener: Callable[[float], None], on_checkpoint: Callable[[], Non
 
 
 class Progress:
-    """Shows how far a loop is: as a bar where someone is watching, else as log lines. Quick work shows nothing.
-
-    Parameters
-    ----------
-    label
-        What the work is called.
-    total
-        The sum of the amounts that `advance` will be given.
-    """
+    """Shows how much of a `total` is done: as a bar if someone watches, else in the log. Quick work shows nothing."""
 
     def __init__(self, label: str, total: float) -> None:
         self._label, self._total = label, total

@@ -10,8 +10,10 @@ import pickle
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import StrEnum
 from functools import partial
 from typing import Any
@@ -21,9 +23,50 @@ from distributed.core import Status
 from distributed.protocol import to_serialize
 from distributed.protocol.pickle import dumps
 
-from elpgv_dist.clusters import relay
 from elpgv_dist.clusters.machine import one_library_thread
 from elpgv_dist.clusters.progress import Cancelled, listening
+
+Caught = list[tuple[str, type[Warning], str, int]]
+
+_caught: ContextVar[Caught | None] = ContextVar("caught", default=None)
+_already_shown: dict[Any, Any] = {}
+# What showed the warnings before each of the tasks that are running now. The last task to end puts the first back.
+_replaced: list[Callable[..., None]] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def _catching() -> Iterator[Caught]:
+    """Collect this thread's warnings. `warnings.catch_warnings` would mix up those of a worker's threads."""
+    caught: Caught = []
+    token = _caught.set(caught)
+    with _lock:
+        _replaced.append(warnings.showwarning)
+        warnings.showwarning = _collector(_replaced[0])
+    try:
+        yield caught
+    finally:
+        _caught.reset(token)
+        with _lock:
+            warnings.showwarning = _replaced.pop()
+
+
+def _reissue(caught: Caught) -> None:
+    """Warn here, under this process's filters."""
+    for warning in caught:
+        warnings.warn_explicit(*warning, registry=_already_shown)
+
+
+def _collector(show: Callable[..., None]) -> Callable[..., None]:
+    def collect(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+        caught = _caught.get()
+        if caught is None:
+            show(message, category, filename, lineno, *rest)
+        else:
+            caught.append((str(message), category, filename, lineno))
+
+    return collect
+
 
 REPORT_SECONDS = 1.0
 REPORTS_A_LIFETIME = 20
@@ -109,14 +152,14 @@ def serve_steps(dask_worker: Worker) -> None:
 def unpack(outcome: bytes) -> Any:
     """Give a call's warnings, then return its result or raise its error."""
     value, trace, caught = pickle.loads(outcome)
-    relay.reissue(caught)
+    _reissue(caught)
     if trace is not None:
         raise value from WorkerTraceback(trace)
     return value
 
 
 def _outcome(call: bytes) -> bytes:
-    with relay.catching() as caught:
+    with _catching() as caught:
         try:
             function: Callable[[], object] = pickle.loads(call)
             with one_library_thread():

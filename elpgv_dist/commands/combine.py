@@ -18,9 +18,8 @@ from elpgv_dist import __version__
 from elpgv_dist.arrays import Values
 from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.clusters.runner import Runner
-from elpgv_dist.ensemble.rules import check_rule, fit_weights, opposed_members, reference_method
+from elpgv_dist.ensemble.rules import WeightCase, Weights, check_rule, fit_weights, opposed_members, reference_method
 from elpgv_dist.ensemble.tables import Predicted, read_pair
-from elpgv_dist.ensemble.weights import WeightCase, Weights
 from elpgv_dist.errors import InputError, check_count, recorded_warnings
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.pipeline.options import DEFAULT_SEED

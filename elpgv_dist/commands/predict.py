@@ -16,14 +16,13 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples, unconfirmed
 from elpgv_dist.genotypes.matching import Match, match_markers
 from elpgv_dist.genotypes.opening import open_source
-from elpgv_dist.genotypes.recounting import with_sums
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.genotypes.views import with_sums
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.pipeline import identity
 from elpgv_dist.pipeline.scoring import score
 from elpgv_dist.pipeline.session import ResourceOptions, Resources, Session, open_session
-from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, as_model
-from elpgv_dist.results.predictions import prediction_table
+from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, as_model, prediction_table
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.runtime.files import PathLike
 from elpgv_dist.runtime.fingerprints import fingerprint

@@ -6,12 +6,11 @@ import dataclasses
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from elpgv_dist.arrays import Array, Indices, Mask, Values
 from elpgv_dist.clusters.runner import Runner
@@ -20,7 +19,7 @@ from elpgv_dist.engine.blocks import PAIR, Block, Dosages, HardCalls, packed_byt
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.engine.workspace import save_checkpoint
-from elpgv_dist.genotypes.source import Source, spans
+from elpgv_dist.genotypes.source import Read, Source, spans
 from elpgv_dist.runtime.files import is_intact, load_checkpoint, private_folder, write_cache
 from elpgv_dist.runtime.fingerprints import fingerprint
 
@@ -29,15 +28,13 @@ _SPAN = 2048
 _READ_BYTES = 1 << 25
 _HELD_BYTES = 1 << 26
 
-Reader = Callable[[], Array]
-
 
 def tile_samples(n_samples: int) -> int:
     """The samples in a tile, and so in a shard. Small sets get four tiles, so that they can be spread too."""
     return min(max(-(-n_samples // 64) * 16, 64), LARGEST_TILE)
 
 
-def _strip(readers: list[Reader], n_markers: int, dosages: bool) -> Array:
+def _strip(readers: list[Read], n_markers: int, dosages: bool) -> Array:
     """The stored array of one file's markers, for one range of samples."""
     out, done = None, 0
     for read in readers:
@@ -65,7 +62,7 @@ def _tiles(strips: Iterator[Array], tile: int) -> Iterator[Array]:
         yield rest.copy()
 
 
-def _write_file(packed: Packed, number: int, strips: list[list[Reader]]) -> dict[str, Array]:
+def _write_file(packed: Packed, number: int, strips: list[list[Read]]) -> dict[str, Array]:
     """Pack one file, unless an earlier run left it whole, and return its statistics."""
     record = packed.file(number).with_suffix(".statistics")
     if is_intact(record) and is_intact(packed.file(number)):
@@ -115,10 +112,13 @@ def _save_statistics(packed: Packed, parts: list[dict[str, Array]], means: Array
     return fingerprint(packed.n_samples, [str(part["digest"]) for part in parts], means)
 
 
-def _write(source: Source | _Selection, shape: tuple[int, int], folder: Path, runner: Runner, means: Any) -> Packed:
-    """Every call checks each file, and writes the statistics of the whole anew."""
+def pack(source: Source, folder: Path, runner: Runner, means: Values | None = None) -> Packed:
+    """Pack genotypes into a folder that is theirs alone, centred on `means` or else on their own.
+
+    What an earlier call left whole in the folder is used again, so its name must follow the source's content.
+    """
     private_folder(folder)
-    n_markers, n_samples = shape
+    n_markers, n_samples = len(source.variants), len(source.samples)
     span, down, across = _geometry(n_samples, source.chunks, source.dosages)
     tile = tile_samples(n_samples)
     packed = Packed(folder.resolve(), n_samples, n_markers, int(source.ploidy), bool(source.dosages), span, tile)
@@ -136,14 +136,6 @@ def _write(source: Source | _Selection, shape: tuple[int, int], folder: Path, ru
     return dataclasses.replace(packed, digest=digest)
 
 
-def pack(source: Source, folder: Path, runner: Runner) -> Packed:
-    """Pack genotypes into a folder that is theirs alone, centred on their means.
-
-    What an earlier call left whole in the folder is used again, so its name must follow the source's content.
-    """
-    return _write(source, (len(source.variants), len(source.samples)), folder, runner, None)
-
-
 def _read_selection(packed: Packed, markers: Indices, rows: Indices, flip: Mask) -> Array:
     present = markers >= 0
     if packed.dosages:
@@ -155,22 +147,6 @@ def _read_selection(packed: Packed, markers: Indices, rows: Indices, flip: Mask)
     counts[flip, :MISSING] = np.maximum(packed.ploidy - counts[flip, :MISSING], 0)
     counts[~present] = -1
     return packed.recode(np.where(present, markers, markers.max(initial=0)), counts, rows)
-
-
-@dataclass(frozen=True)
-class _Selection:
-    """Part of a packed folder, readable as a source is."""
-
-    packed: Packed
-    markers: Indices
-    rows: Indices
-    flip: Mask
-    ploidy: int
-    dosages: bool
-    chunks: tuple[int, int]
-
-    def block(self, variants: slice, samples: slice) -> Reader:
-        return partial(_read_selection, self.packed, self.markers[variants], self.rows[samples], self.flip[variants])
 
 
 def repack(
@@ -202,6 +178,11 @@ def repack(
     unchanged = len(rows) == packed.n_samples and np.array_equal(markers, np.arange(packed.n_markers))
     if unchanged and not flip.any() and np.array_equal(means, packed.means):
         return packed
-    chunks = PAIR, tile_samples(len(rows))
-    selection = _Selection(packed, markers, rows, flip, packed.ploidy, packed.dosages, chunks)
-    return _write(selection, (len(markers), len(rows)), folder, runner, means)
+
+    def locate(variants: slice, samples: slice) -> Read:
+        return partial(_read_selection, packed, markers[variants], rows[samples], flip[variants])
+
+    labels = np.empty(len(rows), object), pd.DataFrame(index=range(len(markers)))
+    return pack(
+        Source(*labels, locate, packed.ploidy, packed.dosages, (PAIR, tile_samples(len(rows)))), folder, runner, means
+    )

@@ -22,9 +22,9 @@ from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.pipeline.options import DEFAULT_SEED
-from elpgv_dist.pipeline.partitions import FEWEST_TRAINING_SAMPLES
 from elpgv_dist.pipeline.scoring import score
 from elpgv_dist.pipeline.session import Resources, open_session
+from elpgv_dist.pipeline.splitting import FEWEST_TRAINING_SAMPLES
 from elpgv_dist.results.model import RELIABILITY, TraitModel
 from elpgv_dist.runtime.files import PathLike, private_folder
 

@@ -54,7 +54,7 @@ class Match:
     assumed
         The model's markers, by number, whose alleles are unknown, so that both sides are taken to count the same one.
     sums
-        Further markers, which `index` numbers after the new file's own, and which `recounting.with_sums` makes.
+        Further markers, which `index` numbers after the new file's own, and which `views.with_sums` makes.
     """
 
     index: Indices

@@ -44,20 +44,7 @@ NEVER_BLANK = ("sample_id", "contig_id", "variant_id", "variant_allele")
 
 
 def write_store(source: Source, out: PathLike, runner: Runner) -> None:
-    """Write genotypes as a VCF Zarr store, one task a chunk. The store appears whole or not at all.
-
-    Calls go to `call_genotype`, unphased, with the counted allele second in `variant_allele`. Dosages go to
-    `call_dosage`, and the nearest whole calls to `call_genotype`. Family IDs go to `sample_family_id`.
-
-    Parameters
-    ----------
-    source
-        The genotypes.
-    out
-        The store's folder; one that exists is replaced.
-    runner
-        Runs the tasks. Its workers must see `out`.
-    """
+    """Write genotypes as the VCF Zarr store of docs/genotypes.md, one task a chunk, in place of any at `out`."""
     import zarr
 
     from elpgv_dist.runtime.zarr_stores import seal

@@ -1,4 +1,4 @@
-"""Sources made of other sources: subsets, files joined end to end, calls brought to one ploidy."""
+"""Sources made of other sources: subsets, files joined end to end, calls at one ploidy, and sums of markers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from elpgv_dist.arrays import Array
 from elpgv_dist.errors import InputError
-from elpgv_dist.genotypes.source import Read, Source, as_dosages
+from elpgv_dist.genotypes.matching import Sum
+from elpgv_dist.genotypes.source import Read, Source, as_counts, as_dosages
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 # The variants and samples that a subset reads at once, however thinly it picks from them.
@@ -20,15 +21,7 @@ TILE = (4096, 8192)
 
 
 def subset(source: Source, *, variants: ArrayLike | None = None, samples: ArrayLike | None = None) -> Source:
-    """Choose markers and samples, without reading them.
-
-    Parameters
-    ----------
-    source
-        The genotypes to choose from.
-    variants, samples
-        Index arrays; None keeps all.
-    """
+    """Choose markers and samples by index, without reading them. None keeps all."""
     if variants is None and samples is None:
         return source
     markers = np.arange(len(source.variants)) if variants is None else np.asarray(variants, np.int64)
@@ -139,3 +132,28 @@ def _locate_scaled(source: Source, factors: Array, variants: slice, samples: sli
 
 def _scale(read: Read, factors: Array) -> Array:
     return as_dosages(read()) * factors if factors.dtype.kind == "f" else np.maximum(read() * factors, -1)
+
+
+def with_sums(source: Source, sums: Sequence[Sum]) -> Source:
+    """A source followed by the further markers that a `Match` refers to."""
+    if not sums:
+        return source
+    extra = replace(
+        source,
+        variants=source.variants.iloc[[markers[0] for markers, _ in sums]],
+        fingerprint=source.fingerprint and fingerprint(source.fingerprint, sums),
+        locate=partial(_locate_sums, source, sums),
+    )
+    return concatenate([source, extra], ["", ""])
+
+
+def _locate_sums(source: Source, sums: Sequence[Sum], variants: slice, samples: slice) -> Read:
+    groups, weights = zip(*sums[variants], strict=True)
+    read = subset(source, variants=np.concatenate(groups)).block(slice(None), samples)
+    return partial(_add, read, np.cumsum([0, *map(len, groups[:-1])]), np.array(weights, np.float32), source.ploidy)
+
+
+def _add(read: Read, starts: Array, weights: Array, ploidy: int) -> Array:
+    block = read()
+    totals = np.minimum(np.add.reduceat(as_dosages(block), starts) * weights[:, None], ploidy)
+    return totals if block.dtype.kind == "f" else as_counts(totals)

@@ -94,21 +94,7 @@ def resolve_methods(
     burn_in: int | None = None,
     kinship: str | PathLike[str] | None = None,
 ) -> list[Method]:
-    """Turn the user's list of members into methods, in the same order.
-
-    Parameters
-    ----------
-    specs
-        Each is a method's name in any letter case, a `Method`, which keeps its own settings, or a
-        `(name, scikit-learn estimator)` pair.
-    iterations, burn_in, kinship
-        Passed to the named methods that take them.
-
-    Raises
-    ------
-    InputError
-        If there is no method, or a name is unknown or repeated.
-    """
+    """Turn the `methods` of `fit` into members, in order. Those given by name get the options that they take."""
     options = {"iterations": iterations, "burn_in": burn_in, "kinship": kinship}
     methods = [_resolve(spec, options) for spec in ([specs] if isinstance(specs, str) else specs)]
     if not methods:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from elpgv_dist.arrays import Mask
 from elpgv_dist.errors import InputError, quoted
-from elpgv_dist.phenotypes.design import canonical_order, draft_design, gaps, recode, take_records
 from elpgv_dist.phenotypes.groups import connected_groups
 from elpgv_dist.phenotypes.ids import (
     as_ids,
@@ -26,7 +25,7 @@ from elpgv_dist.phenotypes.ids import (
     refuse_near_misses,
     unmatched,
 )
-from elpgv_dist.phenotypes.joined import Joined
+from elpgv_dist.phenotypes.joined import Joined, canonical_order, draft_design, gaps, recode, take_records
 from elpgv_dist.phenotypes.lists import IdList, listed_records
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Design, Trait
@@ -69,22 +68,9 @@ def load_phenotypes(
     keep: IdList = None,
     remove: IdList = None,
 ) -> Phenotypes:
-    """Read a phenotype table and join it, by ID, to the genotyped samples.
+    """Join a table's complete records to the genotyped samples, in an order that doesn't depend on the table's.
 
-    Parameters
-    ----------
-    phenotypes
-        A file or a DataFrame, with one row a record. A sample may have many records.
-    sample_ids
-        The genotyped samples, in the order of the genotypes.
-    options
-        The traits, the effects and the other columns to use.
-    keep, remove
-        The lists that chose `sample_ids`. Without them, a removed sample would pass for an ungenotyped check.
-
-    Returns
-    -------
-    The records whose covariates are known, in an order that doesn't depend on the table's.
+    `keep` and `remove` chose `sample_ids`. Without them, a removed sample would pass for an ungenotyped check.
     """
     samples = as_ids(sample_ids)
     records, report = _join(phenotypes, samples, options)
@@ -141,20 +127,9 @@ def encode_new(
     id: str | None = None,
     missing: Sequence[str] = (),
 ) -> Design:
-    """Read the covariates and factors of new samples as a fit read those of its own.
+    """Read new samples' covariates and factors as did the fit whose `Phenotypes.encoding` this is.
 
-    Parameters
-    ----------
-    encoding
-        `Phenotypes.encoding` of the fit.
-    table, sample_ids
-        The new samples' covariates, and the samples in the order of their genotypes.
-    id, missing
-        The ID column, if it can't be found, and missing codes beyond those of the fit.
-
-    Returns
-    -------
-    A design with the fit's fixed effects and no random one. A missing covariate is NaN, and a level that is missing
+    The design has the fit's fixed effects and no random one. A missing covariate is NaN, and a level that is missing
     or new to the fit is -1. It leaves out the records that have nothing else, and those of ungenotyped samples.
     """
     if encoding.get("version") != ENCODING_VERSION:

@@ -15,8 +15,7 @@ from elpgv_dist.mixed.effects import OtherEffects
 from elpgv_dist.mixed.gblup import Blup
 from elpgv_dist.pipeline.adjusting import mean_alone
 from elpgv_dist.pipeline.members import Estimates
-from elpgv_dist.pipeline.partitions import Partition
-from elpgv_dist.pipeline.splitting import Splits
+from elpgv_dist.pipeline.splitting import Partition, Splits
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,9 +18,8 @@ from elpgv_dist.mixed.plan import plan_gblup
 from elpgv_dist.pipeline.adjusting import modelled_columns
 from elpgv_dist.pipeline.members import by_class
 from elpgv_dist.pipeline.options import ModelOptions, Options
-from elpgv_dist.pipeline.partitions import check_splittable, usable_records
 from elpgv_dist.pipeline.reading import Inputs
-from elpgv_dist.pipeline.splitting import Splits
+from elpgv_dist.pipeline.splitting import Splits, check_splittable, usable_records
 from elpgv_dist.runtime.files import check_disk, rounded_up, size_text
 
 _PACKING_SECONDS_A_GENOTYPE = 4e-9

@@ -19,8 +19,7 @@ from elpgv_dist.pipeline.options import ModelOptions
 from elpgv_dist.pipeline.reading import Inputs
 from elpgv_dist.results.analyses import CrossValidation, Fit
 from elpgv_dist.results.blend import Blend
-from elpgv_dist.results.model import RELIABILITY, TrainedModel, TraitModel
-from elpgv_dist.results.predictions import prediction_table
+from elpgv_dist.results.model import RELIABILITY, TrainedModel, TraitModel, prediction_table
 from elpgv_dist.results.traits import TraitResult
 from elpgv_dist.runtime.folder import plain
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from elpgv_dist.arrays import Values
 from elpgv_dist.clusters.runner import Runner
-from elpgv_dist.ensemble.rules import fit_weights, reference_method
-from elpgv_dist.ensemble.weights import WeightCase
+from elpgv_dist.ensemble.rules import WeightCase, fit_weights, reference_method
 from elpgv_dist.families import Calibration, EnsembleFit, Phenotyped
 from elpgv_dist.methods.protocol import Method
 from elpgv_dist.pipeline.fitted import Predictions, SplitFit

@@ -1,4 +1,4 @@
-"""Apply the filters in PLINK's order, and account for what each one removed."""
+"""Count each marker's genotypes, apply the filters in PLINK's order, and account for what each one removed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,67 @@ from elpgv_dist.arrays import Indices, Mask, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.source import spans
 from elpgv_dist.quality.options import QcOptions, flag
-from elpgv_dist.quality.statistics import MarkerStatistics, marker_statistics
+
+if TYPE_CHECKING:
+    from elpgv_dist.engine.packed import Packed
+    from elpgv_dist.engine.workspace import Workspace
+
+_TASK_MARKERS = 4096
+_READ_ROWS = 2048
+# Above the rounding error of a constant dosage, and below a single 0.01 among a million zeros.
+_LEAST_VARIANCE = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class MarkerStatistics:
+    """One row a marker. `counts` holds the samples with 0, 1 and 2 alleles, and with no call."""
+
+    counts: Indices
+    frequency: Values
+    varies: Mask
+
+    @property
+    def call_rate(self) -> Values:
+        return 1 - self.counts[:, 3] / self.counts.sum(axis=1)
+
+    @property
+    def maf(self) -> Values:
+        return np.minimum(self.frequency, 1 - self.frequency)
+
+
+def marker_statistics(packed: Packed, rows: Indices, workspace: Workspace, label: str) -> MarkerStatistics:
+    """Summarise each marker over sorted rows. Packing did so for all of them; a subset takes a pass, called `label`."""
+    if len(rows) == packed.n_samples:
+        counts, means, variances = packed.marker_counts, packed.means, packed.variances
+    else:
+        tasks = [partial(_summarise, packed, rows, span) for span in spans(packed.n_markers, _TASK_MARKERS)]
+        parts = workspace.run(label, tasks)
+        counts, means, variances = (np.concatenate(part) for part in zip(*parts, strict=True))
+    counts = counts.astype(np.int64)
+    if packed.dosages:
+        # An array may hold any real values, such as standardised markers.
+        frequency = np.clip(means.astype(np.float64) / packed.ploidy, 0, 1)
+        return MarkerStatistics(counts, frequency, variances > _LEAST_VARIANCE)
+    alleles = np.maximum(counts[:, :3].sum(axis=1), 1) * packed.ploidy
+    return MarkerStatistics(counts, (counts[:, 1] + 2 * counts[:, 2]) / alleles, (counts[:, :3] > 0).sum(axis=1) > 1)
+
+
+def _summarise(packed: Packed, rows: Indices, markers: slice) -> tuple[Indices, Values, Values]:
+    """Counts, and for dosages the means and variances, which the counts of hard calls already imply."""
+    counts = np.zeros((markers.stop - markers.start, 4), np.int64)
+    sums, squares = np.zeros((2, len(counts)))
+    for start in range(0, len(rows), _READ_ROWS):
+        some = rows[start : start + _READ_ROWS]
+        counts += packed.load(some, markers).counts()
+        if packed.dosages:
+            # Read again, because undoing a block's centring rounds, and can put a frequency under its threshold.
+            values = np.nan_to_num(packed.raw(np.arange(markers.start, markers.stop), some), copy=False)
+            sums += values.sum(axis=1, dtype=np.float64)
+            squares += np.einsum("ij,ij->i", values, values, dtype=np.float64)
+    called = np.maximum(len(rows) - counts[:, 3], 1)
+    means = sums / called
+    return counts, means, squares / called - means**2
+
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,17 +128,7 @@ def run_qc(
 ) -> QcResult:
     """Filter samples by call rate, then markers by their statistics in the samples that passed.
 
-    Parameters
-    ----------
-    variants
-        The markers' `contig` and `position`.
-    controls
-        The rows of a disease's controls, to which the Hardy-Weinberg test is then confined.
-
-    Raises
-    ------
-    InputError
-        If a filter leaves nothing, or the Hardy-Weinberg test is asked of samples that are not diploid.
+    The Hardy-Weinberg test is confined to the rows of a disease's `controls`, if they are given.
     """
     check_ploidy(options, packed.ploidy)
     samples = _called_samples(packed, options.threshold("sample_call_rate"))

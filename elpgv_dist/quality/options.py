@@ -13,23 +13,8 @@ _HIGHEST = {"maf": 0.5, "marker_call_rate": 1.0, "sample_call_rate": 1.0, "hwe":
 
 @dataclass(frozen=True)
 class QcOptions:
-    """Which markers and samples to keep. None takes the default.
+    """Which markers and samples to keep, as `elpgv_dist.qc` describes. None takes the default.
 
-    Parameters
-    ----------
-    maf
-        The lowest minor allele frequency; by default 0.001.
-    marker_call_rate, sample_call_rate
-        The lowest share of calls that are not missing; by default 0.2.
-    hwe
-        The lowest p of the exact Hardy-Weinberg test; by default there is no test.
-    ld_prune
-        The highest r2 between nearby markers; by default there is no pruning.
-    no_qc
-        Turn the defaults off, which keeps every marker that varies. A threshold that is given still applies.
-
-    Examples
-    --------
     >>> QcOptions(maf=0.05, no_qc=True).threshold("maf"), QcOptions(no_qc=True).threshold("maf")
     (0.05, 0.0)
     """

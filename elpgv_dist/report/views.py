@@ -14,7 +14,7 @@ from elpgv_dist.arrays import Indices, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation.metrics import auc
 from elpgv_dist.report import charts
-from elpgv_dist.report.genome import Genome, lay_out
+from elpgv_dist.report.charts import Genome, lay_out
 from elpgv_dist.report.svg import Canvas
 from elpgv_dist.results.analyses import Analysis, CrossValidation, Fit
 from elpgv_dist.results.traits import TraitResult

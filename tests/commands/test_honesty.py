@@ -12,8 +12,8 @@ from elpgv_dist.methods.boosting import Boosting
 from elpgv_dist.methods.registry import DEFAULT_METHODS, METHODS
 from elpgv_dist.phenotypes.loading import load_phenotypes
 from elpgv_dist.pipeline.options import Options
-from elpgv_dist.pipeline.partitions import partitions_of
 from elpgv_dist.pipeline.reading import Inputs
+from elpgv_dist.pipeline.splitting import partitions_of
 from tests.commands.herd import draw_calls
 
 

@@ -8,8 +8,7 @@ from scipy.stats import dirichlet, t
 from elpgv_dist.clusters.opening import open_runner
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.ensemble import restarts
-from elpgv_dist.ensemble.rules import fit_weights, reference_method
-from elpgv_dist.ensemble.weights import WeightCase
+from elpgv_dist.ensemble.rules import WeightCase, fit_weights, reference_method
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation import metrics
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from elpgv_dist.genotypes.matching import match_markers
-from elpgv_dist.genotypes.recounting import with_sums
+from elpgv_dist.genotypes.views import with_sums
 
 
 def markers(alleles, **columns):

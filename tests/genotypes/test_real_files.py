@@ -5,7 +5,7 @@ from bed_reader import open_bed
 from numpy.testing import assert_array_equal
 
 from elpgv_dist.genotypes.matching import match_markers
-from elpgv_dist.genotypes.recounting import with_sums
+from elpgv_dist.genotypes.views import with_sums
 
 
 @pytest.mark.parametrize("suffix", ["vcf.gz", "bcf", "bed", "pgen", "bgen"])

@@ -22,10 +22,10 @@ from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.mixed import cholesky
 from elpgv_dist.mixed.effects import OtherEffects
 from elpgv_dist.mixed.gblup import fit_gblup
-from elpgv_dist.mixed.low_rank import fit_features
 from elpgv_dist.mixed.model import MixedModel
 from elpgv_dist.mixed.plan import SolverOptions, plan_gblup
 from elpgv_dist.mixed.reliability import Reliability
+from elpgv_dist.mixed.reml import fit_features
 from elpgv_dist.phenotypes.records import Design, Term
 from tests.methods.samplers import plain_shape
 

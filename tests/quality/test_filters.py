@@ -10,9 +10,9 @@ import pytest
 from bed_reader import to_bed
 
 from elpgv_dist.errors import InputError
+from elpgv_dist.quality.filters import marker_statistics
 from elpgv_dist.quality.hardy_weinberg import hardy_weinberg_p
 from elpgv_dist.quality.options import QcOptions
-from elpgv_dist.quality.statistics import marker_statistics
 
 SGKIT = """
 import sys, numba, numpy as np

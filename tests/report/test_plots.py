@@ -6,7 +6,7 @@ import pytest
 
 from elpgv_dist.errors import InputError
 from elpgv_dist.report import charts
-from elpgv_dist.report.genome import lay_out
+from elpgv_dist.report.charts import lay_out
 from elpgv_dist.report.svg import Canvas, Scale
 from tests.report.pages import ODD_TRAIT
 

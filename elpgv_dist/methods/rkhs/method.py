@@ -1,30 +1,104 @@
-"""The settings of rkhs, and the steps of a fit."""
+"""The settings of rkhs, the size of its kernel, and the steps of a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from elpgv_dist.arrays import Indices, Values, union
-from elpgv_dist.columns import Column, Cost, Shape, training_rows
+from elpgv_dist.columns import Column, Cost, Outline, Shape, training_rows
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.workspace import save_checkpoint
 from elpgv_dist.errors import check_count
 from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
-from elpgv_dist.methods.rkhs.kernel import KernelModel, Landmarks, band_rows, evenly
-from elpgv_dist.methods.rkhs.plan import KernelPlan
+from elpgv_dist.methods.rkhs.kernel import STEP_MARKERS, KernelModel, Landmarks, band_rows, evenly
 from elpgv_dist.methods.rkhs.solvers import LowRank, fit_exact
 from elpgv_dist.methods.samples import adjusted_of, check_setting
 from elpgv_dist.mixed.covariances import CrossProducts
 from elpgv_dist.mixed.model import GENETIC
+from elpgv_dist.mixed.plan import DensePlan, kinship_seconds, plan_dense
 from elpgv_dist.runtime.files import load_checkpoint, remove
 from elpgv_dist.runtime.fingerprints import fingerprint
+
+_MOST_EXACT = 8000
+_LANDMARKS = (2048, 1536, 1024, 768, 512, 256, 128, 64)
+_MOST_STORED_BYTES = 2**27
+# Evenly spaced markers stand in for all where the landmarks would take too much memory, or the products too long.
+_FEWEST_MARKERS = 2048
+_ALWAYS_AFFORDABLE_MARKERS = 32768
+_MOST_CALLS = 3 * 10**9
+_SECONDS_A_PRODUCT = 2.3e-11
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    """The kernel is `exact` if every training sample is a landmark, and else of low rank."""
+
+    shape: Shape
+    landmarks: int
+
+    @classmethod
+    def of(cls, shape: Shape, landmarks: int | None) -> Self:
+        """The given number of landmarks, or the most that suit the size and the memory."""
+        samples = shape.training_samples
+        if landmarks is not None:
+            return cls(shape, min(landmarks, samples))
+        counts = [samples] * (samples <= _MOST_EXACT) + [count for count in _LANDMARKS if count < samples]
+        plans = [cls(shape, count) for count in counts]
+        return next((plan for plan in plans if plan.task_memory <= shape.memory), plans[-1])
+
+    @property
+    def exact(self) -> bool:
+        return self.landmarks == self.shape.training_samples
+
+    @property
+    def _bytes_a_marker(self) -> float:
+        return self.landmarks * (2 if self.shape.dosages else 0.25) + 24
+
+    @property
+    def markers(self) -> int:
+        stored = int(min(_MOST_STORED_BYTES, self.shape.memory / 4) / self._bytes_a_marker)
+        multiplied = max(_MOST_CALLS // self.shape.training_samples, _ALWAYS_AFFORDABLE_MARKERS)
+        return min(self.shape.markers, max(min(stored, multiplied), _FEWEST_MARKERS))
+
+    @cached_property
+    def dense(self) -> DensePlan:
+        """The exact kernel's tasks. Columns whose phenotypes are all equally precise can share a decomposition."""
+        outlines = [Outline(own.samples, own.samples) for own in self.shape.outlines]
+        return plan_dense(self.landmarks, self.markers, outlines, [own.equal_precision for own in self.shape.outlines])
+
+    @property
+    def _stored_bytes(self) -> int:
+        return int(self.markers * self._bytes_a_marker)
+
+    @property
+    def task_memory(self) -> int:
+        count, samples = self.landmarks, self.shape.training_samples
+        band = min(band_rows(count), self.shape.samples)
+        products = self._stored_bytes + 16 * band * count + 12 * min(STEP_MARKERS, self.markers) * (band + count)
+        if self.exact:
+            return max(products, self.dense.cost.task_memory + 4 * count**2)
+        fitting = 44 * count**2 + 20 * min(4096, samples) * count + 80 * samples
+        return max(products + 4 * count**2, fitting, self._stored_bytes + 28 * count**2)
+
+    def cost(self) -> Cost:
+        shape, count, samples = self.shape, self.landmarks, self.shape.training_samples
+        compared = shape.samples - (samples if self.exact else 0)
+        seconds = compared * self.markers * (count * _SECONDS_A_PRODUCT + 1e-9)
+        if self.exact:
+            seconds += kinship_seconds(count, self.markers) + self.dense.cost.seconds
+        else:
+            seconds += (shape.columns + 1) * (samples * count**2 * _SECONDS_A_PRODUCT + 1.5e-10 * count**3)
+        solver = "exact kernel" if self.exact else f"low-rank kernel, {count:,} landmarks"
+        solver += f", {self.markers:,} markers" if self.markers < shape.markers else ""
+        driver = self._stored_bytes + 16 * shape.columns * shape.samples
+        return Cost(solver, seconds, self.task_memory, driver, 2 * self._stored_bytes + 4 * count * (samples + count))
 
 
 @dataclass(frozen=True)

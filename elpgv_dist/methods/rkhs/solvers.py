@@ -20,10 +20,9 @@ from elpgv_dist.methods.samples import adjusted_of
 from elpgv_dist.mixed.covariances import CrossProducts, Gaussian
 from elpgv_dist.mixed.dense import dual_matrix, fit_dense
 from elpgv_dist.mixed.lapack import decompose
-from elpgv_dist.mixed.low_rank import fit_features
 from elpgv_dist.mixed.model import GENETIC
 from elpgv_dist.mixed.plan import DensePlan
-from elpgv_dist.mixed.reml import DenseFit, Variances
+from elpgv_dist.mixed.reml import DenseFit, Variances, fit_features
 from elpgv_dist.phenotypes.records import Design
 from elpgv_dist.runtime.files import load_checkpoint
 
