@@ -87,7 +87,7 @@ def damage_reported(
         raise InputError(f"{error.filename} can't be read; ask its owner for permission") from None
     except errors as error:
         raise InputError(
-            f"{path} can't be read as {form} ({error!s:.200}). If it is damaged or incomplete, {remedy}"
+            f"{path} may be damaged or incomplete: it can't be read as {form} ({error!s:.200}). If so, {remedy}"
         ) from None
 
 

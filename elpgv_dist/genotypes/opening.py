@@ -74,7 +74,7 @@ def open_source(
     """
     if hasattr(genotypes, "data_vars"):
         return _described([open_dataset(genotypes)], ["the Dataset"], like)
-    if isinstance(genotypes, Source):
+    if hasattr(genotypes, "block"):
         return genotypes
     paths = _paths(genotypes)
     missing = [missing] if isinstance(missing, str) else missing

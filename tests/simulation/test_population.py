@@ -15,7 +15,7 @@ def test_blocks_do_not_depend_on_how_they_are_cut(options):
         [population.source().block(slice(v, v + 97), slice(s, s + 33))() for s in range(0, 203, 33)]
         for v in range(0, 1501, 97)
     ]
-    np.testing.assert_array_equal(np.source().block(pieces), population.source().block(ALL, ALL)())
+    np.testing.assert_array_equal(np.block(pieces), population.source().block(ALL, ALL)())
 
 
 def test_single_markers_equal_those_of_a_block_and_seeds_differ():
@@ -30,7 +30,7 @@ def test_ld_decays_with_distance_and_ends_with_the_chromosome():
     near, middle, far = (np.diagonal(r2[:400, :400], lag).mean() for lag in (1, 8, 100))
     assert near > 0.2 > middle > 0.02 > far
     assert r2[:400, 400:].mean() < 0.001
-    assert population.variants.groupby("contig")["position"].is_monotonic_increasing.tolist() == [True, True]
+    assert population.source().variants.groupby("contig")["position"].is_monotonic_increasing.tolist() == [True, True]
 
 
 def test_full_sibs_share_half_their_genome_give_or_take():
@@ -38,7 +38,7 @@ def test_full_sibs_share_half_their_genome_give_or_take():
     calls = population.source().block(ALL, ALL)()
     centred, p = calls - calls.mean(axis=1, keepdims=True), calls.mean(axis=1) / 2
     kinship = centred.T @ centred / (2 * p @ (1 - p))
-    same = population.families[:, None] == population.families
+    same = population.source().families[:, None] == population.source().families
     sibs = kinship[same & ~np.eye(400, dtype=bool)]
     assert [np.diag(kinship).mean(), sibs.mean(), kinship[~same].mean()] == pytest.approx([1, 0.5, 0], abs=0.03)
     assert 0.03 < sibs.std() < 0.08
