@@ -14,7 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from elpgv_dist import limits
 from elpgv_dist.errors import InputError
-from elpgv_dist.tables.cells import MISSING_LABELS, is_number
+from elpgv_dist.tables.cells import MISSING_LABELS, is_missing, is_number
 from elpgv_dist.tables.headings import role
 from elpgv_dist.tables.separators import SEPARATORS, find_separator, usual_width
 
@@ -74,13 +74,20 @@ def _single_spaces(text: str) -> str:
     return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
-def top_row(rows: Sequence[Sequence[str]], is_value: Callable[[str], bool], samples: Set[str] = frozenset()) -> int:
-    """The row that heads a table. Titles and notes fill few cells, or are followed by a better row of names."""
+def top_row(
+    rows: Sequence[Sequence[str]], is_value: Callable[[str], bool], samples: Set[str] = frozenset(), full: bool = False
+) -> int:
+    """The row that heads a table. Titles and notes fill few cells, or are followed by a better row of names.
+
+    A header that is `full` names every column, so no row below it fills more cells.
+    """
     # R and pandas leave the name of the first column empty.
     filled = [1 + sum(map(bool, row[1:])) if any(row) else 0 for row in rows]
-    counts = sorted(count for count in filled if count > 1) or [1]
-    usual = counts[3 * len(counts) // 4]  # above the median, as rows may have many gaps
+    counts = sorted(filter(None, filled))
+    usual = counts[-2:][0] if full else counts[len(counts) // 2]
     top = next(row for row, count in enumerate(filled) if 2 * count > usual)
+    if sparse := [row for row in range(top) if len(rows[row]) > 1 and rows[row][0] in samples]:
+        return sparse[0] - bool(sparse[0] and filled[sparse[0] - 1])
     if [cell.lower() for cell in rows[top][:1]] == ["taxa"] and {"data", "covariate", "factor"} & set(rows[top]):
         return min(top + 1, len(rows) - 1)  # TASSEL's row of column types
     if top and len(rows[top]) == 2 and len(rows[top - 1]) == filled[top - 1] == 1:
@@ -88,12 +95,14 @@ def top_row(rows: Sequence[Sequence[str]], is_value: Callable[[str], bool], samp
         if label and not role(label) and (is_value(value) or value in MISSING_LABELS):
             return top - 1  # R's row names and one named column
     for row in range(top + 1, min(top + _TITLE_LINES, len(rows) - 1)):
+        if full and filled[row] > filled[top] + 1 and role(rows[row][0]):
+            return row
         numeric = any(map(is_value, rows[row]))
         if numeric and filled[row] >= usual and filled[top] >= usual and all(filled[top:row]):
             break
         if filled[row] >= usual and not samples.isdisjoint(rows[row]):
             break
-        names = not numeric and not any(cell in MISSING_LABELS for cell in rows[row] if cell)
+        names = not numeric and not any(is_missing(cell) for cell in rows[row] if cell)
         better = filled[row] > filled[top] or (filled[row] == filled[top] and not filled[row - 1])
         if names and better and any(map(is_value, rows[row + 1])):
             return row

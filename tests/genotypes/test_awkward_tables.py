@@ -265,3 +265,8 @@ def test_an_unclear_table_with_numbers_for_headings_is_asked_about(write, read, 
 def test_other_layouts_are_refused_with_their_cause(write, read, text, cause, sep):
     with pytest.raises(InputError, match=cause):
         read(write("in.txt", text.replace(",", sep)))
+
+
+def test_a_wide_title_above_samples_that_are_named_by_numbers(check):
+    frame = counts()[:8].fillna(0).set_axis([str(101 + number) for number in range(8)])
+    check(frame, "Genotypes of the wheat trial\n" + text_of(frame, True, " "))

@@ -239,3 +239,16 @@ def test_a_message_quotes_little():
         with pytest.raises(InputError) as error:
             load(table)
         assert len(str(error.value)) < 500
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "later"),
+    [("id,y,,", "{},1.5,,", "{},2.5,replanted,JB"), ("y", "{},", "{},2.5"), ("", "{},1.5,,,", "{},2.5,1,2,3")],
+    ids=["notes", "row names", "no header"],
+)
+@pytest.mark.parametrize("sparse", [20, 36])
+def test_first_rows_that_fill_few_cells_are_no_titles(tmp_path, header, first, later, sparse):
+    ids = [f"L{number}" for number in range(60)]
+    rows = [(first if number < sparse else later).format(name) for number, name in enumerate(ids)]
+    (path := tmp_path / "in.csv").write_text("\n".join([header, *rows]).lstrip() + "\n")
+    assert read_table(path, ids).iloc[:, 0].tolist() == ids

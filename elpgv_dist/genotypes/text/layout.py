@@ -58,7 +58,7 @@ def find_layout(path: Path, hints: Hints) -> Layout:
     data = next((place + 1 for place, (_, fields) in enumerate(rows[:-1]) if fields[0] == "[Data]"), 0)
     rows = rows[data:]
     signatures.refuse_other_layouts(path, [fields for _, fields in rows[:_HEAD_LINES]])
-    rows = rows[top_row([fields for _, fields in rows], _is_value) :][:_HEAD_LINES]
+    rows = rows[top_row([fields for _, fields in rows], _is_value, full=True) :][:_HEAD_LINES]
     if data and not rows[0][1][0]:
         rows[0][1][0] = "marker"
     if _is_bimbam(rows[0][1], missing):
