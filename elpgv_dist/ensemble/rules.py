@@ -11,8 +11,7 @@ import numpy as np
 from elpgv_dist.arrays import Array, Mask, Values
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.ensemble.depso import CONVERGED, PAPER, SearchLength
-from elpgv_dist.ensemble.fitness import OBJECTIVES, Moments
-from elpgv_dist.ensemble.prior import SharePrior
+from elpgv_dist.ensemble.fitness import OBJECTIVES, Moments, SharePrior
 from elpgv_dist.ensemble.restarts import average_restarts, refine_by_rank
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation import metrics
