@@ -41,3 +41,9 @@ STORE_METADATA_BYTES = 2**27
 
 STORE_PLOIDY = 127
 """The alleles of one call in a Zarr store."""
+
+COMPONENTS = 100
+"""Principal components to adjust for. Biobanks publish 40."""
+
+FORWARD_VALUES = 200
+"""The values that `--forward` tests on, each with a fit of its own."""

@@ -39,6 +39,7 @@ def fit(**chosen: Any) -> None:
 @click.option("--test-fraction", type=float, metavar="F", help="Hold out a random share instead.")
 @click.option("--repeats", type=int, metavar="R", help="How many times to deal out the samples.")
 @options.repeated("--test-on", metavar="COLUMN=VALUE", help="Test on these records, and train on the others.")
+@click.option("--forward", metavar="COLUMN", help="Test on each year or date in turn, training on the earlier ones.")
 def cv(**chosen: Any) -> None:
     """Measure how well each method and the ensemble predict.
 

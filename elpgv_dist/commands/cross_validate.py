@@ -6,7 +6,7 @@ from typing import Any
 
 from elpgv_dist.pipeline.options import Options
 from elpgv_dist.pipeline.run import analyse
-from elpgv_dist.pipeline.summarising import summarise_cv
+from elpgv_dist.pipeline.summarising.cross_validation import summarise_cv
 from elpgv_dist.results.analyses import CrossValidation
 from elpgv_dist.runtime.files import PathLike
 
@@ -30,6 +30,8 @@ def cross_validate(
     test_on
         A condition such as "year=2024". These records are tested and the others trained on. Samples that are new, and
         those that have training records too, are reported as the splits "new" and "already_tested".
+    forward
+        A column of years or dates. Each value is tested in turn, training on the earlier ones, with the LR statistics.
     splits
         Your own splits, as a list or as a mapping from their names. Each is the sample IDs to hold out, or a pair of
         the IDs to train on and the IDs to hold out.

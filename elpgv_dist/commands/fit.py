@@ -6,7 +6,7 @@ from typing import Any
 
 from elpgv_dist.pipeline.options import Options
 from elpgv_dist.pipeline.run import analyse
-from elpgv_dist.pipeline.summarising import summarise_fit
+from elpgv_dist.pipeline.summarising.fit import summarise_fit
 from elpgv_dist.results.analyses import Fit
 from elpgv_dist.runtime.files import PathLike
 
@@ -29,9 +29,13 @@ def fit(
     Other Parameters
     ----------------
     traits, id, missing, where
-        The columns to predict, the column of IDs, codes for a missing value, and conditions such as "year=2024".
+        The columns to predict, the column of IDs, codes for a missing value, and conditions such as "year>=2020".
     covariates, factors, random, covariate_file, record_weight
         Numeric and categorical fixed effects, random effects, a second table with some of them, and weights.
+    ignore, keep_outliers
+        Columns that are left out of the model on purpose, or "all"; and whether to use even gross outliers and copies.
+    pcs, by
+        How many principal components to adjust for; and a column within whose levels accuracy is also given.
     trait_type, case, control, prevalence
         "continuous" or "binary"; a binary trait's two values; and the share of cases in the population.
     methods
@@ -44,7 +48,8 @@ def fit(
     iterations, burn_in, seed, kinship
         Without `iterations`, chains stop when they are stable. The seed is 1 by default. `kinship` is a stored matrix.
     group, relatives
-        Columns of families, or a table of pairs of relatives, that stay together in every fold.
+        Columns of families, or a table of pairs of relatives, that stay together in every fold. A column that varies
+        within samples, such as the trial, makes `cross_validate` hold out its records.
     keep, remove, extract, exclude
         Samples and markers to use or leave out, as files or as lists of IDs.
     maf, marker_call_rate, sample_call_rate, hwe, ld_prune, no_qc

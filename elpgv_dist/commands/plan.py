@@ -13,7 +13,7 @@ from elpgv_dist.pipeline.plan import Plan, Workload
 from elpgv_dist.pipeline.reading import read
 from elpgv_dist.pipeline.run import check_order
 from elpgv_dist.pipeline.session import WORK_FOLDER, Resources, open_session
-from elpgv_dist.pipeline.splitting import split
+from elpgv_dist.pipeline.splitting import partitions_of, split
 from elpgv_dist.runtime.files import PathLike
 
 
@@ -41,7 +41,7 @@ def plan(genotypes: Any, phenotypes: Any, *, command: str = "fit", out: PathLike
     with open_session(Resources(work_dir=resources.work_dir) if capacity else resources) as session:
         cores, memory = capacity or (session.runner.cores, session.runner.memory)
         inputs = read(genotypes, phenotypes, chosen, session)
-        splits = split(inputs, np.ones(len(inputs.source.samples), bool), chosen)
+        splits = split(list(partitions_of(inputs, np.ones(len(inputs.source.samples), bool), chosen)), chosen)
         work_dir = session.work_dir if out is None or resources.work_dir else Path(out).absolute() / WORK_FOLDER
         return Workload.of(inputs, len(inputs.source.variants), splits, chosen.model).feasible_plan(
             cores, memory, work_dir

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Values
+from elpgv_dist.arrays import Array, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples, unconfirmed
 from elpgv_dist.genotypes.matching import Match, match_markers
@@ -19,10 +19,12 @@ from elpgv_dist.genotypes.opening import open_source
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.views import with_sums
 from elpgv_dist.phenotypes.options import as_texts
+from elpgv_dist.phenotypes.records import Design
 from elpgv_dist.pipeline import identity
 from elpgv_dist.pipeline.scoring import score
 from elpgv_dist.pipeline.session import ResourceOptions, Resources, Session, open_session
-from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, as_model, prediction_table
+from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, TraitModel, as_model
+from elpgv_dist.results.predictions import prediction_table
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.runtime.files import PathLike
 from elpgv_dist.runtime.fingerprints import fingerprint
@@ -122,7 +124,7 @@ def _limits(model: TrainedModel, request: _Request) -> list[str]:
             raise InputError(f"{name!r} has no additive member, and {(own or lacking)[0]} {cause}")
         if lacking:
             notes.append(f"{name}: only gebv and its members are given, since {(own or lacking)[0]} {cause}.")
-        elif trait.fixed and request.covariate_file is None:
+        elif trait.fixed and model.encoding and request.covariate_file is None:
             notes.append(f"{name}: probability is at average covariates; give the samples' own with --covariate-file.")
     if any(RELIABILITY not in trait.models or trait.records is None for trait in model.traits.values()):
         notes.append(f"{RELIABILITY} and in_training are empty, since they need the fit's {TRAINING}.")
@@ -143,10 +145,10 @@ def _score(
     confirmed = request.same_alleles or check_counted_alleles(source, match, means, session.runner)
     if not confirmed and not _has_training_samples(model, source):
         raise unconfirmed(source, match)
-    offsets, with_covariates = _offsets(model, source, request)
-    scores, called = score(model, with_sums(source, match.sums), match, session, settings)
+    design = _covariates(model, source, request)
+    scores, called, components = score(model, with_sums(source, match.sums), match, session, settings)
     tables = [
-        prediction_table(name, trait, source.samples, scores[name], offsets.get(name))
+        prediction_table(name, trait, source.samples, scores[name], _offsets(trait, design, components), components)
         for name, trait in model.traits.items()
     ]
     if not confirmed:
@@ -159,7 +161,7 @@ def _score(
     report = {
         "samples": len(source.samples),
         "samples_with_few_calls": sparse,
-        "samples_with_covariates": with_covariates,
+        "samples_with_covariates": 0 if design is None else len(np.unique(design.individual)),
         "model_markers": len(model.variants),
         "overlap": np.mean(match.index >= 0),
         "markers": match.counts,
@@ -198,17 +200,22 @@ def _example(variants: pd.DataFrame) -> str:
     return repr(first["id"]) + (f" at {first['contig']}:{first['position']}" if first["position"] else "")
 
 
-def _offsets(model: TrainedModel, source: Source, request: _Request) -> tuple[dict[str, Values], int]:
-    """What the new samples' covariates add to each binary trait, and how many samples have covariates."""
+def _covariates(model: TrainedModel, source: Source, request: _Request) -> Design | None:
+    """The new samples' covariates, if they are given."""
     if request.covariate_file is None or model.encoding is None:
-        return {}, 0
-    from elpgv_dist.mixed.effects import OtherEffects
+        return None
     from elpgv_dist.phenotypes.loading import encode_new
 
     design = encode_new(model.encoding, request.covariate_file, source.samples, id=request.id, missing=request.missing)
-    records = np.ones(len(design.individual), bool)
-    known = len(design.genotyped_rows(records))
-    if known < len(source.samples):
-        logger.warning("%d sample(s) have no covariates, and are taken to be average.", len(source.samples) - known)
-    effects = {name: OtherEffects.from_arrays(trait.fixed) for name, trait in model.traits.items() if trait.fixed}
-    return {name: each.offsets(design, records) for name, each in effects.items()}, known
+    if lacking := len(source.samples) - len(np.unique(design.individual)):
+        logger.warning("%d sample(s) have no covariates, and are taken to be average.", lacking)
+    return design
+
+
+def _offsets(trait: TraitModel, design: Design | None, components: Array | None) -> Values | None:
+    """What the samples' covariates and components add to a binary trait."""
+    if not trait.fixed or (design is None and components is None):
+        return None
+    from elpgv_dist.mixed.effects import OtherEffects
+
+    return OtherEffects.from_arrays(trait.fixed).offsets_with(design, components)

@@ -74,6 +74,11 @@ class Packed:
         return _statistic(self.folder, self.digest, "variances")
 
     @property
+    def call_variances(self) -> Values:
+        """The same over the samples that have a call."""
+        return self.variances * self.n_samples / np.maximum(self.n_samples - self.marker_counts[:, MISSING], 1)
+
+    @property
     def marker_counts(self) -> Indices:
         """(markers, 4): the samples with 0, 1, 2 and no call."""
         return _statistic(self.folder, self.digest, "marker_counts")

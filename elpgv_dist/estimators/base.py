@@ -46,6 +46,8 @@ class Estimator(BaseEstimator, ABC):
     ----------
     random_state
         The seed, as in `elpgv_dist.fit`; or a `RandomState` or None, from which one is drawn.
+    pcs, keep_outliers
+        As in `elpgv_dist.fit`.
     workers, memory, work_dir
         As in `elpgv_dist.fit`. There is one worker by default, since searches run their own fits side by side.
 
@@ -62,6 +64,8 @@ class Estimator(BaseEstimator, ABC):
     """
 
     random_state: int | np.random.RandomState | None = DEFAULT_SEED
+    pcs: int = 0
+    keep_outliers: bool = False
     workers: int | None = 1
     memory: int | str | None = None
     work_dir: PathLike | None = None
@@ -88,7 +92,8 @@ class Estimator(BaseEstimator, ABC):
     def _train(self, X: Array, y: Array, groups: ArrayLike | None, trait_type: str) -> Self:
         source = _source(X)
         table = pd.DataFrame({"sample": source.samples, _TRAIT: y})
-        options: dict[str, Any] = {"seed": self._seed()} | self._options() | self._resources()
+        options: dict[str, Any] = {"seed": self._seed(), "pcs": self.pcs, "keep_outliers": self.keep_outliers}
+        options |= self._options() | self._resources()
         if groups is not None:
             check_consistent_length(y, groups)
             table["group"] = column_or_1d(groups)
@@ -117,7 +122,7 @@ class Estimator(BaseEstimator, ABC):
         members = {name: each for name, each in self._trait.models.items() if name != RELIABILITY}
         model = replace(model, traits={_TRAIT: replace(self._trait, models=members)})
         with open_session(Resources(**self._resources())) as session:
-            scores, _ = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
+            scores, _, _ = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
         return self._trait.blend.genetic_values(scores[_TRAIT])
 
     def _prediction(self, X: ArrayLike) -> Values:

@@ -7,7 +7,18 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-COLUMNS = ["trait", "method", "splits", "mean", "se", "se_corrected", "difference", "p_paired", "p_corrected"]
+COLUMNS = [
+    "trait",
+    "method",
+    "splits",
+    "mean",
+    "r_within",
+    "se",
+    "se_corrected",
+    "difference",
+    "p_paired",
+    "p_corrected",
+]
 
 
 def compare(metrics: pd.DataFrame, test_share: float | Mapping[str, float]) -> pd.DataFrame:
@@ -30,11 +41,18 @@ def compare(metrics: pd.DataFrame, test_share: float | Mapping[str, float]) -> p
     for trait, table in metrics.groupby("trait", sort=False):
         share = test_share[trait] if isinstance(test_share, Mapping) else test_share
         by_split = table.pivot(index="split", columns="method", values="r")
+        within = table.groupby("method")["r_within"].mean() if "r_within" in table else {}
         for method in table["method"].unique():
             scores = by_split[method].dropna()
             differences = (scores - by_split.get("ensemble", np.nan)).dropna()
             tests = [_p_value(differences, error) for error in _standard_errors(differences, share)]
-            summary = [len(scores), scores.mean(), *_standard_errors(scores, share), differences.mean()]
+            summary = [
+                len(scores),
+                scores.mean(),
+                within.get(method, np.nan),
+                *_standard_errors(scores, share),
+                differences.mean(),
+            ]
             rows.append([trait, method, *summary, *([np.nan, np.nan] if method == "ensemble" else tests)])
     return pd.DataFrame(rows, columns=COLUMNS)
 

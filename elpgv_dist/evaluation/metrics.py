@@ -55,3 +55,13 @@ def auc(predicted: ArrayLike, observed: ArrayLike) -> float:
         return np.nan
     wins = controls.searchsorted(cases, "left").sum() + controls.searchsorted(cases, "right").sum()
     return float(wins / (2 * cases.size * controls.size))
+
+
+def lr_statistics(partial: Values, whole: Values) -> dict[str, float]:
+    """Compare candidates' values from before their records with those from after (Legarra and Reverter 2018).
+
+    Without bias the difference of means is 0, and without dispersion the slope is 1. The correlation estimates the
+    accuracy before over the accuracy after.
+    """
+    bias = float(np.mean(partial - whole))
+    return {"lr_bias": bias, "lr_dispersion": slope(partial, whole), "lr_accuracy_ratio": r(partial, whole)}

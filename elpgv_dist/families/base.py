@@ -27,7 +27,7 @@ class EnsembleFit(NamedTuple):
     mean
         The mean of the records.
     h2
-        GBLUP's heritability, which is known if the family `needs_heritability` and there were no inner folds.
+        GBLUP's heritability, which is known if the family `needs_calibration` and there were no inner folds.
     link_share
         The weight of the members that were fitted on the scale of the link, and not linearly.
     """
@@ -74,8 +74,8 @@ class Calibration(ABC):
         return {}
 
     @abstractmethod
-    def metrics(self, values: Values, shift: float, test: Phenotyped) -> dict[str, float]:
-        """How well genetic values predict a test set, once `shift` has put them at the level of the ensemble."""
+    def metrics(self, values: Values, adjusted: Values, test: Phenotyped) -> dict[str, float]:
+        """How well genetic values predict a test set. `adjusted` are the same, less what new levels took of them."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,12 @@ class Family(ABC):
     """A kind of trait. `prevalence` is the share of cases in the population, for a family that has cases.
 
     `fitness` names what the ensemble's weights maximise. The samples of a `sensitive` trait are not named in a report.
+    One that `needs_calibration` takes inner folds even for one method or, failing those, the heritability.
     """
 
     fitness: ClassVar[str]
     sensitive: ClassVar[bool] = False
-    needs_heritability: ClassVar[bool] = False
+    needs_calibration: ClassVar[bool] = False
     prevalence: float | None = None
 
     def cases(self, values: Values) -> Values | None:

@@ -43,9 +43,9 @@ class Probit(Calibration):
         observed = {} if phenotypes is None else {"case": (phenotypes > 0.5).astype(float)}
         return observed | {"probability": self.prediction(values, offsets)}
 
-    def metrics(self, values: Values, shift: float, test: Phenotyped) -> dict[str, float]:
+    def metrics(self, values: Values, adjusted: Values, test: Phenotyped) -> dict[str, float]:
         # A liability is unbounded, so errors are those of probabilities, at the samples' own share of cases.
-        chances = replace(self, log_odds_shift=0.0).prediction(values + shift, test.offsets)
+        chances = replace(self, log_odds_shift=0.0).prediction(values, test.offsets)
         covariates = self.offset_slope * test.offsets
         risks = {"genetic": values, "covariates": covariates, "full": (self.slope or 1.0) * values + covariates}
         errors = {"rmse": metrics.rmse(chances, test.phenotypes), "slope": metrics.slope(chances, test.phenotypes)}
@@ -55,7 +55,7 @@ class Probit(Calibration):
 class Binary(Family):
     """A record is 1, a case, if its liability is above zero, and otherwise 0."""
 
-    fitness, sensitive, needs_heritability = "auc", True, True
+    fitness, sensitive, needs_calibration = "auc", True, True
 
     def cases(self, values: Values) -> Values:
         return values

@@ -23,9 +23,9 @@ class Intercept(Calibration):
     def prediction(self, values: Values) -> Values:
         return self.intercept + values
 
-    def metrics(self, values: Values, shift: float, test: Phenotyped) -> dict[str, float]:
-        predicted = self.prediction(values + shift)
-        return {"rmse": metrics.rmse(predicted, test.adjusted), "slope": metrics.slope(values, test.adjusted)}
+    def metrics(self, values: Values, adjusted: Values, test: Phenotyped) -> dict[str, float]:
+        predicted = self.prediction(adjusted)
+        return {"rmse": metrics.rmse(predicted, test.adjusted), "slope": metrics.slope(adjusted, test.adjusted)}
 
 
 class Continuous(Family):

@@ -14,6 +14,7 @@ from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.logistic import case_shares
+from elpgv_dist.methods.missing_calls import CallDistribution
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
 from elpgv_dist.methods.samples import DECODED_BYTES, SECONDS_A_DECODED_CALL, adjusted_of, piece_rows, seed_for
@@ -32,13 +33,13 @@ class FittedEstimator:
 
     kind: ClassVar[str] = "estimator"
     estimator: Any
-    markers: Indices
+    calls: CallDistribution
     offset: float
 
     def score(self, genotypes: Packed, rows: Indices) -> Values:
         values = np.empty(len(rows))
-        for piece in spans(len(rows), piece_rows(len(self.markers))):
-            values[piece] = self._predict(_allele_counts(genotypes, self.markers, rows[piece]))
+        for piece in spans(len(rows), piece_rows(len(self.calls.markers))):
+            values[piece] = self._predict(_allele_counts(genotypes, self.calls, rows[piece]))
         return values - self.offset
 
     def _predict(self, counts: Floats) -> Array:
@@ -140,13 +141,12 @@ def _choose_markers(problem: Problem, responses: Sequence[Adjusted]) -> list[Ind
     return [np.sort(ranking.markers) if len(ranking.markers) else np.arange(count) for ranking in rankings]
 
 
-def _allele_counts(genotypes: Packed, markers: Indices, rows: Indices) -> Floats:
-    """(samples, markers), with the training mean for a missing call."""
-    counts, means = np.empty((len(rows), len(markers)), np.float32), genotypes.means[markers]
-    for piece in spans(len(rows), piece_rows(len(markers))):
-        calls = genotypes.raw(markers, rows[piece]).T
-        counts[piece] = calls
-        np.copyto(counts[piece], means, where=np.isnan(calls) if genotypes.dosages else calls < 0)
+def _allele_counts(genotypes: Packed, calls: CallDistribution, rows: Indices) -> Floats:
+    """(samples, markers), with a draw from the training calls for a missing one."""
+    counts, means = np.empty((len(rows), len(calls.markers)), np.float32), genotypes.means[calls.markers]
+    for piece in spans(len(rows), piece_rows(2 * len(calls.markers))):
+        values = calls.filled(genotypes, rows[piece]) + means
+        counts[piece] = values if genotypes.dosages else np.rint(values)
     return counts
 
 
@@ -160,8 +160,9 @@ def _fit_column(
     options = {"sample_weight": target.precision} if weighted else {}
     classifier = is_classifier(estimator)
     values = target.values.astype(np.int64) if classifier else target.values
-    estimator.fit(_allele_counts(genotypes, markers, target.rows), values, **options)
-    model = FittedEstimator(estimator, markers, 0.0)
+    calls = CallDistribution.of(genotypes, markers, target.rows)
+    estimator.fit(_allele_counts(genotypes, calls, target.rows), values, **options)
+    model = FittedEstimator(estimator, calls, 0.0)
     if classifier:  # its output has an intercept, and a genetic value has none
         model = replace(model, offset=float(model.score(genotypes, target.rows).mean()))
     details = {"markers": len(markers), "all_markers": len(markers) == genotypes.n_markers, "weighted": weighted}

@@ -84,6 +84,7 @@ _COMMON_MODELS = {
 _RESERVED = frozenset(
     {"sample", "trait", "in_training", "n_records", "phenotype_adjusted", "prediction", "probability"}
     | {"ensemble", "gebv", "gblup_reliability", "split", "case"}
+    | {"sample_effect", "percentile", "cohort", "group_mean", "own_mean"}
 )
 
 

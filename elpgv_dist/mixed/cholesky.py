@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +31,8 @@ def solve(model: MixedModel, kernels: Mapping[str, Array], y: Array) -> DenseFit
     solver, single = _Cholesky(model, kernels, y), working_type(len(model.rows)) is np.float32
     ratios, products, converged = ai_reml(solver, model, y, None, 3e-4 if single else 1e-5)
     variances = replace(summarise(ratios, products, model.df), converged=converged)
-    return DenseFit(model, variances, model.samples.T @ solver.project(y[:, None])[:, 0], solver.sample_precision)
+    projected = model.samples.T @ solver.project(y[:, None])[:, 0]
+    return DenseFit(model, variances, projected, solver.sample_precision, partial(solver.deviance, variances))
 
 
 class _Cholesky:
@@ -99,6 +101,12 @@ class _Cholesky:
         left = means - self._means @ effects
         dual = _times(self._inverse, left)
         return weight * (values - self._matrix @ effects + samples @ (dual / model.totals[:, None] - left))
+
+    def deviance(self, variances: Variances) -> float:
+        """Twice the negative restricted log-likelihood at the ratios last moved to, but for a constant."""
+        inverses = sum(np.linalg.slogdet(each.astype(np.float64))[1] for each in (self._inverse, self._errors))
+        priors = sum(len(term.levels) * np.log(variances.ratios[term.name]) for term in self._model.random)
+        return float(priors - inverses + self._model.df * np.log(variances.residual))
 
     def sample_precision(self, values: Array) -> Array:
         """S'PS times (samples, k)."""

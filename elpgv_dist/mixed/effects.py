@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -74,6 +74,16 @@ class OtherEffects:
         """Each sample's fixed effects, as a departure from the average; 0 if it has none of these records."""
         return design.sample_means(self.fixed_part(design) - self.average, records)
 
+    def offsets_with(self, design: Design | None, components: Array | None) -> Values:
+        """The same over all records, where the last covariates are `components`, which need no record to be known."""
+        own = len(self.slopes) - (0 if components is None else components.shape[1])
+        offsets: Any = 0 if components is None else (components - self.centres[own:]) @ self.slopes[own:]
+        if design is None:
+            return offsets
+        rest = replace(self, centres=self.centres[:own], slopes=self.slopes[:own])
+        design = replace(design, covariates=design.covariates[:, :own])
+        return offsets + rest.offsets(design, np.ones(len(design.individual), bool))
+
     def remainder(self, design: Design, values: Array) -> Array:
         """The records' values less the effects that training estimated."""
         left = values - self.fixed_part(design)
@@ -81,20 +91,12 @@ class OtherEffects:
             left -= np.nan_to_num(_of_records(effects, term))
         return left
 
-    def adjusted_means(self, design: Design, values: Array, records: Mask) -> tuple[Indices, Array]:
-        """The genotype rows that have a value among some records, and their means less the other effects.
+    def new_levels_part(self, design: Design, chosen: Indices, left: Array) -> Array:
+        """What the levels that training never saw take of (chosen records, k), beside a random sample effect.
 
-        Levels that training never saw are estimated from these records, so the result is for scoring only.
+        It is estimated from these records, and so is for scoring only.
         """
-        chosen = np.flatnonzero(records & ~np.isnan(values))
-        left = self.remainder(design, values)[chosen]
         weight = design.weight[chosen] / design.weight.mean()
-        left -= self._unseen_part(design, chosen, left, weight)
-        rows, samples = compact(design.individual[chosen], design.genotyped[chosen])
-        return rows, (samples.T @ (weight * left)) / (samples.T @ weight)
-
-    def _unseen_part(self, design: Design, chosen: Indices, left: Array, weight: Array) -> Array:
-        """Fit new levels beside a random sample effect, so that they take little of what belongs to the samples."""
         blocks, ratios = [], []
         given = [_NEARLY_FIXED] * len(self.factors) + list(self.random_ratios)
         for term, effects, ratio in zip(design.factors + design.random, self.factors + self.random, given, strict=True):
@@ -102,7 +104,7 @@ class OtherEffects:
                 blocks.append(compact(term.codes[chosen], unseen)[1])
                 ratios.append(ratio)
         if not blocks:
-            return np.zeros(len(chosen))
+            return np.zeros(left.shape)
         equations = Equations([*blocks, compact(design.individual[chosen])[1]], [*ratios, self.sample_ratio], weight)
         return np.sum([block @ own for block, own in zip(blocks, equations.effects(left), strict=False)], axis=0)
 
@@ -113,10 +115,22 @@ def _of_records(effects: Array, term: Term) -> Array:
     return np.append(effects, np.nan)[np.where(known, term.codes, -1)]
 
 
-def _within_samples(design: Design, term: Term) -> bool:
-    owner = np.zeros(len(term.levels), design.individual.dtype)
-    owner[term.codes] = design.individual
-    return bool((owner[term.codes] == design.individual).all())
+class FixedContrasts:
+    """Turns the equations' coefficients into effects about the average genotyped training record."""
+
+    def __init__(self, model: MixedModel) -> None:
+        design, own, weight = model.design, model.records[model.genotyped], model.weight[model.genotyped]
+        self._fixed, self.centres = model.fixed, weight @ design.covariates[own] / weight.sum()
+        self._shares = [
+            np.bincount(term.codes[own], weight / weight.sum(), len(term.levels)) for term in design.factors
+        ]
+
+    def __call__(self, coefficients: Array) -> tuple[float, Array, tuple[Array, ...]]:
+        """The average, the slopes, and each factor's effects."""
+        intercept, slopes, factors = self._fixed.unpack(coefficients)
+        means = [shares @ np.nan_to_num(levels) for shares, levels in zip(self._shares, factors, strict=True)]
+        average = float(intercept + (self.centres - self._fixed.centres) @ slopes + sum(means))
+        return average, slopes, tuple(levels - mean for levels, mean in zip(factors, means, strict=True))
 
 
 def other_effects(model: MixedModel, response: Array, ratios: Ratios, genetic: Array) -> OtherEffects:
@@ -124,33 +138,30 @@ def other_effects(model: MixedModel, response: Array, ratios: Ratios, genetic: A
     design, records = model.design, model.records
     values = response[records] - model.samples @ genetic
     coefficients, *predicted = model.equations(ratios).effects(values - values.mean())
-    intercept, slopes, factors = model.fixed.unpack(coefficients)
-
-    own, weight = records[model.genotyped], model.weight[model.genotyped]
-    centres = weight @ design.covariates[own] / weight.sum()
-    means = [
-        weight @ levels[term.codes[own]] / weight.sum() for term, levels in zip(design.factors, factors, strict=True)
-    ]
-    average = float(values.mean() + intercept + (centres - model.fixed.centres) @ slopes + sum(means))
-
+    fixed = FixedContrasts(model)
+    average, slopes, factors = fixed(coefficients)
     random = [
-        np.empty(0) if _within_samples(design, term) else np.full(len(term.levels), np.nan) for term in design.random
+        np.empty(0) if design.within_samples(term) else np.full(len(term.levels), np.nan) for term in design.random
     ]
     for effects, term, found in zip(random, model.random, predicted, strict=False):
         if len(effects):
             effects[term.levels] = found
     kept = tuple(ratios[term.name] * bool(len(effects)) for term, effects in zip(model.random, random, strict=True))
     sample_ratio = sum(ratios[name] for name in model.genetic) + model.sample_ratio(ratios)
-    centred = tuple(levels - mean for levels, mean in zip(factors, means, strict=True))
-    return OtherEffects(average, centres, slopes, centred, tuple(random), kept, sample_ratio)
+    return OtherEffects(values.mean() + average, fixed.centres, slopes, factors, tuple(random), kept, sample_ratio)
 
 
 def adjusted_phenotypes(model: MixedModel, response: Array, ratios: Ratios, effects: OtherEffects) -> Adjusted:
     """Each training sample's mean less the other effects, and how precisely it tells the genetic value."""
     means = model.averaging @ effects.remainder(model.design, response)[model.records]
-    noise = 1 / model.totals
-    adjusted_for = {term.name for term, own in zip(model.random, effects.random, strict=True) if len(own)}
-    for term in model.independent:
-        if term.name not in adjusted_for:
-            noise += ratios[term.name] * (model.averaging @ term.matrix).power(2).sum(axis=1)
+    noise = mean_noise(model, ratios, effects) + model.sample_ratio(ratios)
     return Adjusted(model.rows, means.astype(np.float64), 1 / noise / np.mean(1 / noise))
+
+
+def mean_noise(model: MixedModel, ratios: Ratios, effects: OtherEffects) -> Values:
+    """The variance of each adjusted mean about its sample's genetic value and own effect, over the residual one."""
+    noise = 1 / model.totals
+    for term, adjusted_for in zip(model.random, effects.random, strict=True):
+        if not len(adjusted_for):
+            noise += ratios[term.name] * (model.averaging @ term.matrix).power(2).sum(axis=1)
+    return noise

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from elpgv_dist.arrays import Array
+from elpgv_dist.arrays import Array, Values
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.clusters.threads import ThreadRunner
 from elpgv_dist.columns import Adjusted, Column, Shape, training_rows
@@ -18,12 +18,13 @@ from elpgv_dist.engine.scoring import additive_values, by_rows
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.mixed.covariances import CrossProducts, VanRaden, stored_matrix
 from elpgv_dist.mixed.dense import dual_matrix, fit_dense
-from elpgv_dist.mixed.effects import OtherEffects, adjusted_phenotypes, other_effects
+from elpgv_dist.mixed.effects import OtherEffects, adjusted_phenotypes, mean_noise, other_effects
 from elpgv_dist.mixed.matrix_free import MarkerFit, fit_matrix_free
 from elpgv_dist.mixed.model import GENETIC, RESIDUAL
 from elpgv_dist.mixed.plan import MatrixFreePlan, SolverOptions, plan_gblup, reliability_size
 from elpgv_dist.mixed.reliability import Reliability, from_precision
 from elpgv_dist.mixed.reml import DenseFit
+from elpgv_dist.mixed.standard_errors import standard_errors
 
 if TYPE_CHECKING:
     from elpgv_dist.clusters.runner import Runner
@@ -37,16 +38,20 @@ logger = logging.getLogger(__name__)
 class Blup:
     """One column's fit: the genetic `values` of its scored rows, and its `details` as plain JSON values.
 
-    The marker effects and the reliabilities, with the model that gives those, come with `Column.keep`.
+    `mean_errors` are the variances of the adjusted means about the samples' own values. The marker effects, the
+    reliabilities with the model that gives them, and any `standard_errors` of the effects come with `Column.keep`.
     """
 
     values: Array
     details: dict[str, Any]
     adjusted: Adjusted
     effects: OtherEffects
+    mean_errors: Values
+    sample_variance: float
     marker_effects: Array | None = None
     reliability: Array | None = None
     reliability_model: Reliability | None = None
+    standard_errors: Values | None = None
 
 
 def fit_gblup(
@@ -87,7 +92,10 @@ def _finish_dense(
         factor = fit.variances.ratios[GENETIC] / scale
         reliability = from_precision(genotypes, fit.model.rows, fit.precision, factor, size) if column.keep else None
         solved.append(MarkerFit(fit.model, fit.variances, effects[:, k], reliability))
-    return _finish(genotypes, "dense", columns, solved)
+    return [
+        replace(blup, standard_errors=standard_errors(fit, genotypes, scale)) if column.keep else blup
+        for blup, column, fit in zip(_finish(genotypes, "dense", columns, solved), columns, fits, strict=True)
+    ]
 
 
 def _finish(
@@ -101,7 +109,9 @@ def _finish(
         y, ratios = column.response.by_record, fit.variances.ratios
         others = other_effects(fit.model, y, ratios, values[np.searchsorted(rows, fit.model.rows)].astype(np.float64))
         adjusted = adjusted_phenotypes(fit.model, y, ratios, others)
-        blup = Blup(values[np.searchsorted(rows, column.scored)], _details(fit, solver), adjusted, others)
+        residual, scored = fit.variances.residual, values[np.searchsorted(rows, column.scored)]
+        variances = residual * mean_noise(fit.model, ratios, others), residual * fit.model.sample_ratio(ratios)
+        blup = Blup(scored, _details(fit, solver), adjusted, others, *variances)
         if (model := fit.reliability) is not None:
             score = partial(model.score_with_errors, genotypes)
             reliability, errors = by_rows("Reliabilities", score, column.scored, runner).T

@@ -143,7 +143,7 @@ def _plan_dense_gblup(shape: Shape, stored: bool) -> DensePlan:
     plan = plan_dense(n, markers, shape.outlines, [shape.training_records == n] * shape.columns)
     size = reliability_size(shape)
     width = min(n, markers) if markers * min(n, markers) <= size else affordable_probes(markers, size)
-    a_pass, models = _pass_seconds(n, markers, shape.dosages), _reliability_cost(shape, width)
+    a_pass, models = pass_seconds(n, markers, shape.dosages), _reliability_cost(shape, width)
     seconds = plan.cost.seconds + (0 if stored else kinship_seconds(n, markers)) + models.seconds
     a_model = 2 * a_pass * width / LANES + _blas_seconds(4 * n * n * width, n)
     seconds += a_pass * len(plan.tasks) + sum(shape.kept) * a_model
@@ -159,14 +159,14 @@ def _plan_dense_gblup(shape: Shape, stored: bool) -> DensePlan:
 def _reliability_cost(shape: Shape, width: int) -> Cost:
     """Scoring, holding and saving the reliability models, which have `width` entries a marker."""
     count, size = sum(shape.kept), 4 * shape.markers * width
-    seconds = count * 2 * width / LANES * _pass_seconds(shape.samples, shape.markers, shape.dosages)
+    seconds = count * 2 * width / LANES * pass_seconds(shape.samples, shape.markers, shape.dosages)
     seconds += count * size * _SECONDS_A_SAVED_BYTE
     return Cost("", seconds, 3 * size * bool(count), (count + 1) * size * bool(count), count * size)
 
 
 def _plan_matrix_free(shape: Shape) -> MatrixFreePlan:
     n, markers, outlines = shape.training_samples, shape.markers, shape.outlines
-    a_pass = _pass_seconds(n, markers, shape.dosages, max(own.records for own in outlines))
+    a_pass = pass_seconds(n, markers, shape.dosages, max(own.records for own in outlines))
     turns = max(1, int(_RELIABILITY_SECONDS / (_RELIABILITY_PASSES * a_pass)))
     a_pass += max(map(_gradient_seconds, outlines))
     probes, sketch = (
@@ -245,7 +245,7 @@ def _cholesky_seconds(own: Outline) -> float:
     return 0.02 + 7 * (iteration + n * (n + own.records) * _SECONDS_AN_ENTRY / 4)
 
 
-def _pass_seconds(n: int, markers: int, dosages: bool, records: int = 0) -> float:
+def pass_seconds(n: int, markers: int, dosages: bool, records: int = 0) -> float:
     """One product of Z or Z' with 32 columns, and the arithmetic around it."""
     hard_calls = (n + _TABLE_ROWS) * markers / 4 * _SECONDS_A_BYTE
     product = 2 * LANES * n * markers / (0.7 * _SINGLE_FLOPS) if dosages else hard_calls

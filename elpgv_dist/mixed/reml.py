@@ -46,13 +46,15 @@ class Variances:
 class DenseFit:
     """One response as a dense solver leaves it. A genetic term's values are its ratio times K times `projected`.
 
-    `projected` is S'Py, and `precision` multiplies (the model's samples, k) by S'PS.
+    `projected` is S'Py, and `precision` multiplies (the model's samples, k) by S'PS. The Cholesky solver can also give
+    the `deviance`, which compares models that differ in their random terms.
     """
 
     model: MixedModel
     variances: Variances
     projected: Array
     precision: Callable[[Array], Array]
+    deviance: Callable[[], float] = float
 
 
 def _shares(ratios: Array) -> Array:

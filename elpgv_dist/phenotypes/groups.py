@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from elpgv_dist.arrays import Indices, Links, linked_sets
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.ids import (
     as_ids,
@@ -31,16 +32,12 @@ logger = logging.getLogger(__name__)
 # KING's lower bound for third-degree relatives. PLINK's PI_HAT is twice the kinship.
 _RELATED = {"kinship": 0.0442, "pi hat": 0.0884}
 _PARENTS = {"mother", "father", "dam", "sire", "mat", "pat", "parent1", "parent2", "parent 1", "parent 2"}
-Links = tuple[NDArray[np.integer], NDArray[np.integer]]
 
 
 def connected_groups(
     records: Joined, samples: pa.Array, columns: Sequence[str], relatives: TableLike | None
 ) -> NDArray[np.int32]:
     """Number each genotyped sample's group. Samples linked by any chain of groups and pairs share one."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     # The graph's nodes are the genotyped samples, then ungenotyped relatives, then the levels of each column.
     links: list[Links] = []
     size = len(samples)
@@ -54,9 +51,16 @@ def connected_groups(
             raise InputError(f"--group: column {column!r} has no value for any genotyped sample")
         links.append((records.sample[known], size + term.codes[known]))
         size += len(term.levels)
-    starts, ends = map(np.concatenate, zip(*links, strict=True))
-    graph = coo_array((np.ones(len(starts), dtype=bool), (starts, ends)), shape=(size, size))
-    return pd.factorize(connected_components(graph, directed=False)[1][: len(samples)])[0].astype(np.int32)
+    return linked_sets(links, size)[: len(samples)]
+
+
+def merged_groups(groups: NDArray[np.int32] | None, firsts: Indices) -> NDArray[np.int32] | None:
+    """The groups, with each sample also linked to the row that `firsts` gives for it."""
+    rows = np.arange(len(firsts))
+    if (firsts == rows).all():
+        return groups
+    links: list[Links] = [(rows, firsts)] + ([] if groups is None else [(rows, len(rows) + groups)])
+    return linked_sets(links, 2 * len(rows))[: len(rows)]
 
 
 def _relatives(source: TableLike, samples: pa.Array) -> tuple[Links, int]:

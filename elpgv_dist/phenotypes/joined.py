@@ -17,7 +17,7 @@ from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.phenotypes.ids import IdColumn, positions
 from elpgv_dist.phenotypes.options import PhenotypeOptions
 from elpgv_dist.phenotypes.records import Design, Term
-from elpgv_dist.tables.cells import NotNumeric, check_spellings, examples, labels, likeness, numbers, spelling
+from elpgv_dist.tables.cells import NotNumeric, examples, labels, numbers
 from elpgv_dist.tables.reading import columns_like, find_column
 
 
@@ -57,7 +57,7 @@ class Joined:
 
     def has(self, name: str) -> bool:
         """Whether either table has this column."""
-        return any(columns_like(table, name) for table in self._tables())
+        return any(columns_like(table, name) for table in self.tables)
 
     def locate(self, name: str, option: str) -> tuple[pd.DataFrame, str]:
         """The table that has a column, and the column's name there. The covariate file comes first."""
@@ -66,7 +66,7 @@ class Joined:
                 f"neither {self.table.attrs['name']} nor {self.extra.attrs['name']} has a column {name!r} ({option}); "
                 f"their columns are {examples([*self.table, *self.extra], 60)}"
             )
-        table = next((table for table in self._tables() if columns_like(table, name)), self.table)
+        table = next((table for table in self.tables if columns_like(table, name)), self.table)
         return table, find_column(table, name, option)
 
     def parts(self, term: str) -> list[str]:
@@ -75,7 +75,7 @@ class Joined:
 
     def expand(self, patterns: Sequence[str], option: str) -> list[str]:
         """Replace patterns such as ``PC*`` by the columns that they match, other than the IDs."""
-        columns = [name for table in self._tables() for name in table if name not in self.id_columns]
+        columns = [name for table in self.tables for name in table if name not in self.id_columns]
         names = []
         for pattern in patterns:
             found = []
@@ -103,37 +103,14 @@ class Joined:
             first = _cross(first, other)
         return replace(first, name=term)
 
-    def meets(self, conditions: Sequence[str], option: str) -> Mask:
-        """The records that have, in each column of the ``COLUMN=VALUE`` conditions, one of its values."""
-        wanted: dict[str, list[str]] = {}
-        for condition in conditions:
-            name, equals, value = condition.partition("=")
-            if not equals:
-                raise InputError(f"{option} takes COLUMN=VALUE, not {condition!r}")
-            wanted.setdefault(self.locate(name.strip(), option)[1], []).append(value.strip())
-        met = np.ones(len(self.sample), dtype=bool)
-        for name, values in wanted.items():
-            table, column = self.locate(name, option)
-            codes, found = pd.factorize(table[column])
-            alike = [likeness(text) for text in found.tolist()]
-            if absent := [value for value in values if likeness(value) not in alike]:
-                raise InputError(
-                    f"{option}: no record of {table.attrs['name']} has {absent[0]!r} in column {column!r}; "
-                    f"its values are {examples(sorted(found), 30)}"
-                )
-            chosen = np.isin(alike, [likeness(value) for value in values])
-            check_spellings(table, column, map(spelling, found[chosen]))
-            met &= chosen[codes]
-        if not met.any():
-            raise InputError(f"{option}: no record meets all of {examples(conditions, 30)}")
-        return met
-
     def id_term(self) -> Term:
         """The IDs as a categorical column."""
         levels = pc.unique(self.ids).sort()
         return Term(self.id_columns[-1], positions(self.ids, levels), tuple(levels.to_pylist()))
 
-    def _tables(self) -> list[pd.DataFrame]:
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        """The covariate file, if there is one, and the phenotypes."""
         return [self.table] if self.extra is None else [self.extra, self.table]
 
     def _labels(self, name: str, option: str) -> Term:

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from elpgv_dist.arrays import Mask
+from elpgv_dist.arrays import Array, Mask, Texts
 from elpgv_dist.errors import InputError, quoted
+from elpgv_dist.phenotypes.conditions import meets, parse
 from elpgv_dist.phenotypes.groups import connected_groups
 from elpgv_dist.phenotypes.ids import (
     as_ids,
@@ -26,6 +27,7 @@ from elpgv_dist.phenotypes.ids import (
     unmatched,
 )
 from elpgv_dist.phenotypes.joined import Joined, canonical_order, draft_design, gaps, recode, take_records
+from elpgv_dist.phenotypes.labels import Labels, read_labels
 from elpgv_dist.phenotypes.lists import IdList, listed_records
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Design, Trait
@@ -48,7 +50,7 @@ class Phenotypes:
 
     `groups` has one number a genotyped sample and `test_records` one flag a record; each is None unless asked for.
     `report` says how the files were read, who matched and what was dropped. `encoding` is what `encode_new` needs.
-    `used` names the columns that hold the traits and the effects.
+    `used` names the columns that hold the traits and the effects. `ids` has each individual's ID.
     """
 
     design: Design
@@ -57,7 +59,9 @@ class Phenotypes:
     test_records: Mask | None
     report: dict[str, Any]
     encoding: dict[str, Any]
-    used: tuple[str, ...] = ()
+    used: tuple[str, ...]
+    ids: Texts
+    labels: Labels
 
 
 def load_phenotypes(
@@ -76,8 +80,10 @@ def load_phenotypes(
     records, report = _join(phenotypes, samples, options)
     options = _resolve(records, options)
     records, dropped = _select(records, samples, options, keep, remove)
+    effects = (*options.covariates, *options.factors, *options.random)
+    labels = read_labels(records, len(samples), options, (*options.traits, *effects, *as_texts(options.record_weight)))
     groups = None
-    if options.group or options.relatives is not None:
+    if (options.group and labels.trials is None) or options.relatives is not None:
         groups = connected_groups(records, samples, as_texts(options.group), options.relatives)
     draft = draft_design(records, len(samples), options)
     kept, lacking = _complete(draft, report["file"])
@@ -88,8 +94,8 @@ def load_phenotypes(
     traits = [read_trait(records.table, name, options) for name in options.traits]
     for trait in traits:
         check_varies(trait, kept & (records.sample >= 0), report["file"])
-    tested = records.meets(as_texts(options.test_on), "--test-on") if options.test_on else None
-    flags = [] if tested is None else [tested]
+    tested = meets(records, as_texts(options.test_on), "--test-on") if options.test_on else None
+    flags: list[Array] = [*([] if tested is None else [tested]), *(term.codes for term in labels.chosen.values())]
     rows = canonical_order(draft, kept, [*flags, *(trait.values for trait in traits)])
     design = take_records(draft, rows)
     traits = [replace(trait, values=trait.values[rows]) for trait in traits]
@@ -114,9 +120,11 @@ def load_phenotypes(
         "groups": None if groups is None else int(groups.max()) + 1,
     }
     _log(report)
-    effects = (*options.covariates, *options.factors, *options.random)
     used = (*options.traits, *(part for term in effects for part in records.parts(term)))
-    return Phenotypes(design, tuple(traits), groups, tested, report, _encoding(design, options), used)
+    ids = np.empty(max(len(samples), design.individual.max() + 1), object)
+    ids[design.individual], ids[: len(samples)] = records.ids.take(rows).to_pylist(), samples.to_pylist()
+    encoding = _encoding(design, options)
+    return Phenotypes(design, tuple(traits), groups, tested, report, encoding, used, ids, labels.take(rows))
 
 
 def encode_new(
@@ -199,10 +207,11 @@ def _resolve(records: Joined, options: PhenotypeOptions) -> PhenotypeOptions:
     factors = records.expand(options.factors, "--factor")
     random = records.expand(options.random, "--random")
     effects = [part for term in (*covariates, *factors, *random) for part in records.parts(term)]
-    others = [
-        part for term in as_texts(options.group) + as_texts(options.record_weight) for part in records.parts(term)
-    ]
-    others += [condition.partition("=")[0].strip() for condition in as_texts(options.where) + as_texts(options.test_on)]
+    labels = (options.group, options.record_weight, options.forward, options.by)
+    others = [part for terms in labels for term in as_texts(terms) for part in records.parts(term)]
+    others += records.expand([name for name in options.ignore if name.lower() != "all"], "--ignore")
+    for option, conditions in {"--where": options.where, "--test-on": options.test_on}.items():
+        others += [parse(records, condition, option)[0] for condition in as_texts(conditions)]
     if (extra := records.extra) is not None:
         named = {column for name in (*effects, *others) for column in columns_like(extra, name)}
         rest = [column for column in extra if column not in named]
@@ -240,7 +249,7 @@ def _select(
     reasons = {
         "no_id": ungenotyped & no_sample,
         "keep_remove": unlisted,
-        "where": ~records.meets(as_texts(options.where), "--where"),
+        "where": ~meets(records, as_texts(options.where), "--where"),
         # Checks help to estimate the other effects. With no such effect they have nothing to give.
         "not_genotyped": ungenotyped & (not (options.covariates or options.factors or options.random)),
     }

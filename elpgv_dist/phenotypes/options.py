@@ -17,7 +17,7 @@ class PhenotypeOptions:
     """The columns of a phenotype table to use, and how.
 
     Lists may be given as one value or as None, and are kept as tuples of text. `where` and `test_on` hold
-    ``COLUMN=VALUE`` conditions, or a mapping from a column to its value or values.
+    conditions such as ``COLUMN=VALUE``, or a mapping from a column to its value or values.
     """
 
     traits: Sequence[str] = ()
@@ -35,9 +35,12 @@ class PhenotypeOptions:
     group: str | Sequence[str] | None = None
     relatives: PathLike | Any = None
     test_on: Conditions = None
+    forward: str | None = None
+    by: str | None = None
+    ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("traits", "missing", "where", "covariates", "factors", "random"):
+        for name in ("traits", "missing", "where", "covariates", "factors", "random", "ignore"):
             object.__setattr__(self, name, as_texts(getattr(self, name)))
         for name in ("group", "test_on"):
             object.__setattr__(self, name, as_texts(getattr(self, name)) or None)

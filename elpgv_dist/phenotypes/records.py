@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.arrays import Indices, Mask, Values
+from elpgv_dist.arrays import Array, Indices, Mask, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +17,13 @@ class Term:
     name: str
     codes: NDArray[np.int32]
     levels: tuple[str, ...]
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Whether each level of one term lies within a level of another, given the records' codes."""
+    owner = np.zeros(inner.max() + 1, outer.dtype)
+    owner[inner] = outer
+    return bool((owner[inner] == outer).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +68,10 @@ class Design:
         """Whether there is nothing to adjust for: one unweighted record a sample, and no effect but the intercept."""
         alike = np.diff(self.individual).all() and not np.ptp(self.weight)
         return bool(alike and not self.has_fixed_effects and not self.random)
+
+    def within_samples(self, term: Term) -> bool:
+        """Whether each of a term's levels belongs to one individual, as with sample by environment."""
+        return is_nested(term.codes, self.individual)
 
     def record_counts(self, records: Mask) -> Indices:
         """How many of these records each sample has."""

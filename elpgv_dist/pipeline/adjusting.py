@@ -20,7 +20,9 @@ def modelled_columns(splits: Splits, options: ModelOptions) -> list[int]:
     if not all(member.fits_records for member in options.members()):
         return list(range(len(splits.columns)))
     first = splits.columns[0]
-    heritability = not options.inner_folds and any(each.family.needs_heritability for each in splits.partitions)
+    heritability = any(
+        each.family.needs_calibration and not options.has_inner_folds(each.family) for each in splits.partitions
+    )
     return sorted(set(splits.outer)) if first.keep or heritability or not first.response.design.is_plain else []
 
 

@@ -1,4 +1,4 @@
-"""The second stage: quality control of the packed genotypes."""
+"""The second stage: quality control of the packed genotypes, and their structure."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ import pandas as pd
 from elpgv_dist.arrays import Indices, Mask
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
+from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.genotypes.source import Source
 from elpgv_dist.pipeline.options import Options
 from elpgv_dist.pipeline.reading import Inputs
 from elpgv_dist.pipeline.session import Session
+from elpgv_dist.pipeline.structure import Structure, find_structure
 from elpgv_dist.quality.filters import QcResult, run_qc
 from elpgv_dist.quality.options import QcOptions
 from elpgv_dist.runtime.files import remove
@@ -32,6 +34,7 @@ class Checked:
     """The markers that passed, packed and as `variants` with their centring as `mean`; and the samples that `passed`.
 
     The others are still scored. `kinship` is the stored one, if any was given, corrected to these markers.
+    The `workspace` serves the checks, and lasts until the session succeeds.
     """
 
     genotypes: Packed
@@ -39,6 +42,8 @@ class Checked:
     passed: Mask
     kinship: StoredKinship | None
     report: dict[str, Any]
+    structure: Structure
+    workspace: Workspace
 
 
 def check(inputs: Inputs, packed: Packed, content: str, options: Options, session: Session) -> Checked:
@@ -52,16 +57,23 @@ def check(inputs: Inputs, packed: Packed, content: str, options: Options, sessio
     folder = session.work_dir / f"packed-{fingerprint(packed.folder.name, packed.digest, quality.markers)}"
     kept = repack(packed, folder, session.runner, markers=quality.markers)
     variants = inputs.source.variants.iloc[quality.markers].reset_index(drop=True).assign(mean=kept.means)
-    return Checked(kept, variants, quality.samples, kinship, quality.report)
+    workspace = _workspace(session, fingerprint("checks", content, quality.markers))
+    structure = find_structure(kept, inputs.source.samples, options.model, workspace)
+    return Checked(kept, variants, quality.samples, kinship, quality.report, structure, workspace)
 
 
 def filtered(
     source: Source, packed: Packed, content: str, options: QcOptions, session: Session, controls: Indices | None = None
 ) -> QcResult:
     """Run quality control, with checkpoints of its own that last until the session succeeds."""
-    workspace = session.workspace(fingerprint("qc", content, options, controls), lambda _: 0)
-    session.cleanup.push(lambda error, *_: None if error else remove(workspace.folder))
+    workspace = _workspace(session, fingerprint("qc", content, options, controls))
     return run_qc(packed, source.variants, options, workspace, controls)
+
+
+def _workspace(session: Session, key: str) -> Workspace:
+    workspace = session.workspace(key, lambda _: 0)
+    session.cleanup.push(lambda error, *_: None if error else remove(workspace.folder))
+    return workspace
 
 
 def _controls(inputs: Inputs, options: Options) -> Indices | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from elpgv_dist.arrays import Array, Indices, Mask, Values
+from elpgv_dist.arrays import Array, Indices
 from elpgv_dist.columns import Adjusted, Column
 from elpgv_dist.families import Phenotyped
 from elpgv_dist.mixed.effects import OtherEffects
@@ -45,7 +45,7 @@ class Predictions:
 class SplitFit:
     """A partition's outer `column`, its adjustment and its `estimates`; their values, and those from inner folds.
 
-    Apart from `tested`, all here comes from the partition's training records alone.
+    All here comes from the partition's training records alone.
     """
 
     partition: Partition
@@ -82,20 +82,10 @@ class SplitFit:
 
     def trained(self, rows: Indices) -> Phenotyped:
         """The phenotypes of some training samples."""
-        return self._phenotyped(self.column.response.training, rows, self.adjusted.rows, self.adjusted.values)
-
-    def tested(self, rows: Indices) -> Phenotyped:
-        """The same for some test samples, from their held-out records. For scoring only."""
-        records, trait = self.partition.test(), self.partition.trait
-        return self._phenotyped(
-            records, rows, *self.effects.adjusted_means(self.partition.design, trait.values, records)
-        )
-
-    def _phenotyped(self, records: Mask, rows: Indices, known: Indices, adjusted: Values) -> Phenotyped:
-        design = self.partition.design
+        design, records = self.partition.design, self.column.response.training
         return Phenotyped(
-            design.sample_means(self.partition.trait.values, records)[rows],
-            self.effects.average + adjusted[np.searchsorted(known, rows)],
+            design.sample_means(self.column.response.by_record, records)[rows],
+            self.effects.average + self.adjusted.values[np.searchsorted(self.adjusted.rows, rows)],
             self.effects.offsets(design, records)[rows],
         )
 

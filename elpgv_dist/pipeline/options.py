@@ -7,9 +7,11 @@ from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
+from elpgv_dist import limits
 from elpgv_dist.ensemble.rules import check_rule
 from elpgv_dist.errors import InputError, check_count
 from elpgv_dist.evaluation.splits import check_split_options
+from elpgv_dist.families import Family
 from elpgv_dist.families.binary import check_prevalence
 from elpgv_dist.methods.protocol import Method
 from elpgv_dist.methods.registry import DEFAULT_METHODS, MethodSpec, resolve_methods
@@ -23,14 +25,16 @@ if TYPE_CHECKING:
     from elpgv_dist.mixed.plan import SolverOptions
 
 DEFAULT_SEED = 1
+_TESTS = ("test_on", "forward")
 
 # A preset is a list of (defaults, rivals). If the user gives any of the rivals, none of those defaults applies.
 _PRESETS: dict[str, list[tuple[dict[str, Any], tuple[str, ...]]]] = {
     "gu2024": [
         ({"methods": ("gblup", "bayesa", "bayesb", "bayescpi"), "ensemble_rule": "reference", "iterations": 5000}, ()),
         ({"burn_in": 1000}, ("iterations",)),
-        ({"test_fraction": 0.1, "repeats": 100}, ("folds", "test_on", "splits")),
+        ({"test_fraction": 0.1, "repeats": 100}, ("folds", "test_on", "forward", "splits")),
         ({"linear": True}, ("trait_type",)),
+        ({"keep_outliers": True, "ignore": ("all",)}, ()),
     ]
 }
 
@@ -50,6 +54,8 @@ class ModelOptions:
     prevalence: float | None = None
     lower_is_better: Sequence[str] = ()
     report_ids: bool = False
+    keep_outliers: bool = False
+    pcs: int = 0
 
     def __post_init__(self) -> None:
         methods = self.methods.split(",") if isinstance(self.methods, str) else self.methods
@@ -58,6 +64,7 @@ class ModelOptions:
         check_rule(self.ensemble_rule)
         check_count("--seed", self.seed, 0)
         object.__setattr__(self, "seed", int(self.seed))
+        check_count("--pcs", self.pcs, 0, limits.COMPONENTS)
         if self.prevalence is not None:
             check_prevalence(self.prevalence)
 
@@ -76,6 +83,10 @@ class ModelOptions:
         """Whether the weights need predictions from inner folds."""
         return self.ensemble_rule == "out-of-fold" and len(self.methods) > 1
 
+    def has_inner_folds(self, family: Family) -> bool:
+        """Whether the weights need them, or the calibration does."""
+        return self.inner_folds or (self.ensemble_rule == "out-of-fold" and family.needs_calibration)
+
 
 @dataclass(frozen=True)
 class SplitOptions:
@@ -90,6 +101,11 @@ class SplitOptions:
         check_split_options(self.folds, self.test_fraction, self.repeats)
         if self.splits is not None and not isinstance(self.splits, Mapping):
             object.__setattr__(self, "splits", {f"split{k}": split for k, split in enumerate(self.splits, 1)})
+
+    @property
+    def dealing(self) -> dict[str, Any]:
+        """The options of `outer_splits`."""
+        return {"folds": self.folds, "test_fraction": self.test_fraction, "repeats": self.repeats}
 
 
 @dataclass(frozen=True)
@@ -123,7 +139,7 @@ class Options:
         """Sort and check the keyword options of "fit" or "cv". An option that is None takes its default."""
         groups: list[Any] = [PhenotypeOptions, ModelOptions, ListOptions, QcOptions, Resources]
         groups += [SplitOptions] if command == "cv" else []
-        known = [each.name for group in groups for each in fields(group) if command == "cv" or each.name != "test_on"]
+        known = [each.name for group in groups for each in fields(group) if command == "cv" or each.name not in _TESTS]
         if unknown := [name for name in given if name not in known]:
             hint = "".join(f"; did you mean {name!r}?" for name in get_close_matches(unknown[0], known, 1))
             raise TypeError(f"{command} has no option {unknown[0]!r}{hint}")
@@ -154,7 +170,7 @@ def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_one_kind_of_split(given: Mapping[str, Any]) -> None:
-    kinds = [name for name in ("test_on", "splits", "folds", "test_fraction", "repeats") if name in given]
-    if len(kinds) > 1 and kinds[0] in ("test_on", "splits"):
+    kinds = [name for name in (*_TESTS, "splits", "folds", "test_fraction", "repeats") if name in given]
+    if len(kinds) > 1 and kinds[0] in (*_TESTS, "splits"):
         first, second = (name if name == "splits" else flag(name) for name in kinds[:2])
         raise InputError(f"{first} already decides what is held out; leave out {second}")

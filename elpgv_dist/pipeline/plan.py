@@ -19,7 +19,8 @@ from elpgv_dist.pipeline.adjusting import modelled_columns
 from elpgv_dist.pipeline.members import by_class
 from elpgv_dist.pipeline.options import ModelOptions, Options
 from elpgv_dist.pipeline.reading import Inputs
-from elpgv_dist.pipeline.splitting import Splits, check_splittable, usable_records
+from elpgv_dist.pipeline.splitting import Splits, check_splittable
+from elpgv_dist.pipeline.structure import check_components, checks_cost
 from elpgv_dist.runtime.files import check_disk, rounded_up, size_text
 
 _PACKING_SECONDS_A_GENOTYPE = 4e-9
@@ -111,9 +112,9 @@ class Workload:
     def unsplit(cls, inputs: Inputs, options: Options) -> Workload:
         """One column a trait, which is the least that a run takes. It shows what can't work before QC has begun."""
         phenotypes, columns, everyone = inputs.phenotypes, [], np.arange(len(inputs.source.samples))
+        check_components(options.model.pcs, len(everyone), len(inputs.source.variants))
         for trait in phenotypes.traits:
-            response = Response.of(phenotypes.design, trait.values, usable_records(phenotypes, trait, everyone >= 0)[0])
-            check_splittable(inputs, response.rows, options)
+            response = Response.of(phenotypes.design, trait.values, check_splittable(inputs, trait, options))
             columns.append(Column(trait.name, inputs.families[trait.name], response, everyone, 0, not options.splits))
         spared = options.splits and all(member.fits_records for member in options.model.members())
         return cls(inputs, len(inputs.source.variants), columns, [] if spared else columns, options.model)
@@ -125,7 +126,8 @@ class Workload:
         # Quality control may write a second copy, without the markers that it drops.
         disk = 2 * packed_bytes(samples, len(source.variants), source.dosages)
         packing = Cost("blockwise", _PACKING_SECONDS_A_GENOTYPE * calls, min(_PACKING_TASK_BYTES, 8 * calls), 0, disk)
-        steps = [Step("packing and QC", 0, packing)]
+        checks = checks_cost(samples, self.markers, source.dosages, self.options.pcs, memory)
+        steps = [Step("packing and QC", 0, packing), Step("checks", 0, checks)]
         if self.modelled:
             shape = Shape.of(self.modelled, self.markers, source.dosages, memory)
             steps.append(Step("gblup", shape.columns, plan_gblup(shape, self.options.solver_options()).cost))

@@ -6,7 +6,9 @@ import logging
 import os
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from elpgv_dist.errors import ConvergenceWarning, InputError
@@ -19,9 +21,11 @@ from elpgv_dist.pipeline.members import fit_members, unstable_fits
 from elpgv_dist.pipeline.options import Options
 from elpgv_dist.pipeline.plan import Workload
 from elpgv_dist.pipeline.reading import read
+from elpgv_dist.pipeline.screening import screen
 from elpgv_dist.pipeline.session import open_session
-from elpgv_dist.pipeline.splitting import split
-from elpgv_dist.pipeline.summarising import Study
+from elpgv_dist.pipeline.splitting import partitions_of, split
+from elpgv_dist.pipeline.structure import with_structure
+from elpgv_dist.pipeline.summarising.study import Study
 from elpgv_dist.pipeline.weighting import weight
 from elpgv_dist.results.analyses import Analysis
 from elpgv_dist.runtime.files import PathLike, remove
@@ -60,7 +64,10 @@ def analyse(
             if not files and (folder := output.finished(fingerprint(settings, content))):
                 return kind.read(folder)
             checked = check(inputs, packed, content, options, session)
-            splits = split(inputs, checked.passed, options)
+            inputs = replace(inputs, phenotypes=with_structure(inputs.phenotypes, checked.structure, model))
+            partitions = list(partitions_of(inputs, checked.passed, options))
+            partitions, flags = screen(partitions, inputs.phenotypes, checked, model)
+            splits = split(partitions, options)
             workload = Workload.of(inputs, checked.genotypes.n_markers, splits, model)
             workspace = session.workspace(
                 fingerprint(settings, content), lambda size: workload.plan(cores, size).task_memory
@@ -80,11 +87,12 @@ def analyse(
                 "markers": checked.genotypes.n_markers,
                 **inputs.report,
                 "qc": checked.report,
+                "flagged": Counter(flag.kind for flag in flags),
                 "plan": chosen.to_json(),
                 "warnings": output.warnings + unstable,
                 "seconds": round(time.monotonic() - started, 2),
             }
-            result = summarise(Study(inputs, checked.variants, model, list(zip(fits, blends, strict=True)), record))
+            result = summarise(Study(inputs, checked, options, flags, list(zip(fits, blends, strict=True)), record))
             output.publish(result.summary, result._write)
             remove(workspace.folder)  # or a named work folder would tie the next such run to this plan
             return result

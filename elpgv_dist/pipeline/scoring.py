@@ -29,15 +29,16 @@ Key = tuple[str, str]
 
 def score(
     model: TrainedModel, source: Source, match: Match, session: Session, key: str
-) -> tuple[dict[str, dict[str, Array]], Indices]:
-    """Every sample's value by each trait's models, and the number of the model's markers at which it has a call.
+) -> tuple[dict[str, dict[str, Array]], Indices, Array | None]:
+    """Every sample's value by each trait's models, how many of the markers it has calls at, and any components.
 
     All the additive models share one pass over the genotypes. `key` is the model's fingerprint, for the checkpoints.
     """
     models, means = _usable_models(model), model.variants["mean"].to_numpy()
     additive = {name: each.effects for name, each in models.items() if isinstance(each, Additive)}
     others = {name: each for name, each in models.items() if name not in additive}
-    effects = np.column_stack([np.empty((len(means), 0), np.float32), *additive.values()])
+    loadings = np.empty((len(means), 0), np.float32) if model.loadings is None else model.loadings
+    effects = np.column_stack([loadings, *additive.values()])
     if others:
         packed = _aligned(source, match, means, session)
         scorers: list[Callable[..., Array]] = [partial(packed.multiply, effects)]
@@ -47,9 +48,9 @@ def score(
     else:
         values, called = stream_scores(source, match, means, effects, session.runner)
     scores: dict[str, dict[str, Array]] = {}
-    for (trait, member), column in zip([*additive, *others], values.T, strict=True):
+    for (trait, member), column in zip([*additive, *others], values.T[loadings.shape[1] :], strict=True):
         scores.setdefault(trait, {})[member] = column
-    return scores, called
+    return scores, called, None if model.loadings is None else values[:, : loadings.shape[1]]
 
 
 def _aligned(source: Source, match: Match, means: Values, session: Session) -> Packed:

@@ -63,6 +63,22 @@ def scatter(points: Values, means: Values, labels: tuple[str, str], *, diagonal:
     return canvas
 
 
+def boxes(quantiles: Mapping[str, Sequence[float]], labels: tuple[str, str]) -> Canvas:
+    """For each name, its five quantiles: a line between the outer two, a bar between the next, and the median."""
+    canvas, values = Canvas(WIDTH, 340), np.array(list(quantiles.values()))
+    y = Scale.around(values, canvas.height - _AXIS, _TOP)
+    x = Scale(-0.5, len(values) - 0.5, _left_margin(y), WIDTH - 20)
+    canvas.y_axis(y, x.start, x.end, labels[1])
+    at, width = x(np.arange(len(values))), min(0.6 * (x.end - x.start) / len(values), 24)
+    for low, high, colour, thickness in (0, 4, MUTED, 1), (1, 3, BLUE, width):
+        canvas.lines(
+            np.column_stack([at, y(values[:, low]), at, y(values[:, high])]).tolist(), colour, round(thickness, 1)
+        )
+    canvas.dots(at, y(values[:, 2]), ORANGE, round(min(width / 2, 3.5), 1))
+    _name_places(canvas, dict(zip(at.tolist(), quantiles, strict=True)), x, y, labels[0])
+    return canvas
+
+
 def spikes(
     places: Values, values: Values, bands: Indices, names: Mapping[float, str], labels: tuple[str, str], width: int
 ) -> Canvas:
@@ -81,14 +97,19 @@ def spikes(
     for colour, low, high in zip((BLUE, ORANGE), lowest.reshape(2, -1), highest.reshape(2, -1), strict=True):
         at = np.flatnonzero(high > low)
         canvas.lines(np.column_stack([at, y(low[at]), at, y(high[at])]).tolist(), colour, 1.4)
+    _name_places(canvas, {x(place): name for place, name in names.items()}, x, y, labels[0])
+    return canvas
+
+
+def _name_places(canvas: Canvas, names: Mapping[float, str], x: Scale, y: Scale, label: str) -> None:
+    """Below the axis, those of the names that have room at their pixels."""
     free = 0.0
     for place, name in names.items():
         half = len(_shortened(name)) * LETTER_WIDTH / 2 + 5
-        if x(place) - half >= free:
-            canvas.text(min(x(place), width - half), y.start + 12, _shortened(name))
-            free = x(place) + half
-    canvas.text((x.start + x.end) / 2, y.start + 33, labels[0])
-    return canvas
+        if place - half >= free:
+            canvas.text(min(place, canvas.width - half), y.start + 12, _shortened(name))
+            free = place + half
+    canvas.text((x.start + x.end) / 2, y.start + 33, label)
 
 
 def _rows(rows: Sequence[Row], label: str, style: str) -> tuple[Canvas, Scale, list[float]]:

@@ -22,7 +22,7 @@ def accuracy(trait: TraitView) -> Plot:
     _check_held_out(trait)
     splits = {} if trait.run.is_fit else _by_method(trait.held_out("metrics"), "r")
     rows = [
-        Row(method, score.r, splits.get(method, _NO_PARTS), method == trait.run.lead)
+        Row(method, score.r, splits.get(method, _NO_PARTS), method == trait.lead)
         for method, score in trait.scores.items()
     ]
     rows.sort(key=lambda row: -row.value)
@@ -31,7 +31,8 @@ def accuracy(trait: TraitView) -> Plot:
 
 def accuracy_over_traits(run: RunView) -> Plot:
     """Each method's held-out correlation averaged over the traits, with that of each trait."""
-    table = {name: np.array([trait.scores[name].r for trait in run.traits]) for name in run.traits[0].scores}
+    shared = [name for name in run.traits[0].scores if all(name in trait.scores for trait in run.traits)]
+    table = {name: np.array([trait.scores[name].r for trait in run.traits]) for name in shared}
     rows = [Row(method, values.mean(), values, method == run.lead) for method, values in table.items()]
     rows.sort(key=lambda row: -row.value)
     return charts.dot_rows(rows, _CORRELATION).plot("Accuracy by method, over the traits")
@@ -61,6 +62,22 @@ def effects(trait: TraitView, width: int = charts.WIDE) -> Plot:
     labels = (genome.label, "Effect of the counted allele")
     canvas = charts.spikes(genome.places, trait.effects, genome.chromosomes, genome.names, labels, width)
     return canvas.plot(f"{trait.name}: marker effects")
+
+
+def structure(trait: TraitView) -> Plot:
+    """The samples on the two leading principal components, with a fit's first candidates in bold."""
+    points, first = trait.run.samples[["PC1", "PC2"]].to_numpy(np.float64), np.empty(0, np.int64)
+    if trait.run.is_fit:
+        first = np.concatenate([chosen for _, chosen, _ in trait.candidates])
+    canvas = charts.scatter(points, points[first], ("PC1", "PC2"), diagonal=False)
+    return canvas.plot("The samples' leading principal components")
+
+
+def residuals(trait: TraitView) -> Plot:
+    """The spread of the residuals in each trial."""
+    assert trait.result.residuals is not None
+    canvas = charts.boxes(trait.result.residuals["levels"], (trait.result.residuals["term"], "Residual"))
+    return canvas.plot(f"{trait.name}: residuals by {trait.result.residuals['term']}")
 
 
 def _check_held_out(trait: TraitView) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from elpgv_dist.quality.options import flag
 from elpgv_dist.report import verdict
-from elpgv_dist.report.views import COHORTS, RunView, TraitView
+from elpgv_dist.report.views import COHORTS, RunView, TraitView, cohort_of, smallest
 from elpgv_dist.results.model import RELIABILITY
 
-_CANDIDATES, _MARKERS = 10, 5
+_MARKERS, _FLAGS_OF_A_KIND, _LEVELS = 5, 4, 20
+_LR_STATISTICS = {"lr_bias": "LR bias", "lr_dispersion": "LR slope", "lr_accuracy_ratio": "LR ratio"}
 _ABSENT = "\N{EN DASH}"
 _REASONS = {
     "sample_call_rate": "Too many missing calls; predicted, but not trained on",
@@ -40,34 +41,39 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     words: int = 1
+    note: str = ""
 
 
 def overview(run: RunView) -> Table:
     """One row a trait."""
     rows = []
     for trait in run.traits:
-        score, standing = trait.scores.get(run.lead), verdict.standing(trait)
+        score, standing = trait.scores.get(trait.lead), verdict.standing(trait)
         remark = "" if standing == verdict.UNTESTED else f"ensemble: {standing}"
-        figures = [_number(score and score.r), _number(score and score.se), _number(trait.result.h2)]
+        figures = [
+            *(_number(score and getattr(score, name)) for name in ("r", "within", "se")),
+            _number(trait.result.h2),
+        ]
         size = _number(trait.result.training_samples, ",.0f")
         rows.append([trait.name, "can't be told from chance" if trait.no_signal else remark, *figures, size])
-    return _table("", ["Trait", "Verdict", "r", "SE", "Heritability", "Trained on"], rows, 2)
+    return _table("", ["Trait", "Verdict", "r", "r within", "SE", "Heritability", "Trained on"], rows, 2)
 
 
 def comparisons(trait: TraitView) -> list[Table]:
     """For each cohort of a cross-validation, the methods' mean metrics and their tests against the ensemble."""
     metrics, tables = trait.run.rows("metrics", trait.name), []
-    columns = list(trait.metrics)
+    headings = {name: heading for name, heading in (trait.metrics | _LR_STATISTICS).items() if name in metrics}
+    columns = list(headings)
     for cohort, scores in trait.cohorts.items():
-        own = metrics if cohort is None else metrics[metrics["split"] == cohort]
+        own = metrics if cohort is None else metrics[cohort_of(metrics) == cohort]
         means = own.groupby("method")[columns].mean().to_dict("index")
         rows = [
-            [method, _number(score.r, ".3f"), _number(score.se, ".3f")]
+            [method, _number(score.r, ".3f"), _number(score.within, ".3f"), _number(score.se, ".3f")]
             + [_ABSENT if np.isnan(score.p) else verdict.p_value(score.p)]
-            + [_number(means[method][name], "#.4g" if name == "rmse" else ".2f") for name in columns]
+            + [_number(means[method][name], "#.4g" if name in ("rmse", "lr_bias") else ".2f") for name in columns]
             for method, score in sorted(scores.items(), key=lambda item: -item[1].r)
         ]
-        header = ["Method", "r", "SE", "p against the ensemble", *trait.metrics.values()]
+        header = ["Method", "r", "r within", "SE", "p against the ensemble", *headings.values()]
         tables.append(_table(COHORTS.get(cohort or "", "").capitalize(), header, rows))
     return tables
 
@@ -77,22 +83,60 @@ def candidates(trait: TraitView) -> list[Table]:
     if not trait.result.report_ids:
         return []
     table, tables = trait.run.rows("predictions", trait.name), []
-    key, label = ("gebv", "Breeding value") if trait.result.gebv_weights else ("ensemble", "Genetic value")
-    rank = table[key].to_numpy(np.float64) * (1 if trait.result.lower_is_better else -1)
-    trained = table["in_training"].to_numpy(bool)
-    for caption, among in (("Not trained on", np.flatnonzero(~trained)), ("Trained on", np.flatnonzero(trained))):
-        first = table.iloc[among[_smallest(rank[among], _CANDIDATES)]]
-        columns = [_column(first[key]), [_number(each) for each in first[RELIABILITY]], _column(first[trait.outcome])]
-        if rows := [list(row) for row in zip(first["sample"], *columns, strict=True)]:
-            header = ["Sample", label, "Reliability", trait.outcome.capitalize()]
-            tables.append(_table(f"{caption}: {len(rows)} of {len(among):,}", header, rows))
+    key, label = trait.ranking
+    families = trait.run.samples["family"].to_numpy() if len(trait.run.samples) else np.full(len(table), "")
+    values, checks = table[key].to_numpy(np.float64), trait.result.checks_value
+    for caption, chosen, count in trait.candidates:
+        first = table.iloc[chosen]
+        gains = {
+            "the mean": values[chosen] - values.mean(),
+            "the checks": values[chosen] - (np.nan if checks is None else checks),
+        }
+        columns = {
+            "Sample": first["sample"],
+            "Family": families[chosen],
+            "Records": [f"{count:,}" if count else "" for count in first["n_records"]],
+            "Reliability": [_number(each) for each in first[RELIABILITY]],
+            label: _column(first[key]),
+            "Over the checks": _column(gains["the checks"]),
+            trait.outcome.capitalize(): _column(first[trait.outcome]),
+        }
+        if rows := [list(row) for row in zip(*columns.values(), strict=True)]:
+            over = [f"{_column([gain.mean()])[0]} over {name}" for name, gain in gains.items() if np.isfinite(gain[0])]
+            note = (
+                "" if trait.no_signal else f"Selecting these is expected to gain {' and '.join(over)}, {trait.scale}."
+            )
+            tables.append(replace(_table(f"{caption}: {len(rows)} of {count:,}", list(columns), rows, 2), note=note))
     return tables
+
+
+def flagged(trait: TraitView) -> Table:
+    """The first findings of each kind. Those that name a sample are left out where no sample may be named."""
+    flags = trait.flagged
+    if len(flags) and not all(each.result.report_ids for each in trait.run.traits):
+        flags = flags[flags["sample"] == ""]
+    first = flags.groupby("kind").head(_FLAGS_OF_A_KIND).to_dict("records") if len(flags) else []
+    rows = [[each["kind"].capitalize(), each["sample"], each["detail"], each["action"]] for each in first]
+    return _table("", ["Flag", "Sample", "Finding", "Action"], rows, 4)
+
+
+def by_level(trait: TraitView) -> Table:
+    """The accuracy within the largest levels of `--by`."""
+    rows = trait.run.rows("by_level", trait.name)
+    if len(rows):
+        rows = rows[(rows["method"] == trait.lead) & (rows.get("cohort", trait.cohort) == trait.cohort)]
+    first = rows.nlargest(_LEVELS, "samples").to_dict("records") if len(rows) else []
+    cells = [
+        [each["level"], f"{each['samples']:,}", _number(each["r"]), _number(each.get("auc_genetic"))] for each in first
+    ]
+    caption = f"Accuracy by {trait.run.record['options'].get('by')}: {len(cells)} of {len(rows):,} levels"
+    return _table(caption, ["Level", "Samples", "r", "AUC"], cells)
 
 
 def largest_effects(trait: TraitView) -> Table:
     """The markers whose effects are furthest from zero."""
     assert trait.run.model is not None and trait.effects is not None
-    first = _smallest(-np.abs(trait.effects), _MARKERS)
+    first = smallest(-np.abs(trait.effects), _MARKERS)
     markers = trait.run.model.variants.iloc[first].to_dict("records")
     rows = [
         [each["id"], f"{each['contig']}:{each['position']}" if each["position"] > 0 else "", each["alt"], effect]
@@ -152,9 +196,3 @@ def _column(values: Any) -> list[str]:
     largest = np.abs(np.nan_to_num(np.asarray(values, float))).max(initial=0)
     decimals = max(2, 2 - int(np.floor(np.log10(largest)))) if largest else 2
     return [_number(value, f",.{decimals}f" if decimals < 8 else ".2e") for value in values]
-
-
-def _smallest(values: Any, count: int) -> Any:
-    """The positions of the smallest values, in order, without sorting them all."""
-    first = np.sort(np.argpartition(values, count)[:count]) if len(values) > count else np.arange(len(values))
-    return first[np.argsort(values[first], kind="stable")]

@@ -13,22 +13,31 @@ SIGNIFICANT = 0.05
 BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "not tested"
 _MAIN_WEIGHT = 0.1
 _FEW_SAMPLES = 100
+_NAMES = {"ensemble": "The ensemble", "gebv": "The breeding value, gebv,"}
+_BASELINES = {"group_mean": "the training mean of each level", "own_mean": "a tested sample's own earlier mean"}
 
 
 def headline(trait: TraitView) -> str:
     """One sentence."""
     if trait.no_signal:
-        return "These predictions can't be told from chance."
+        return f"These {'breeding values' if trait.lead == 'gebv' else 'predictions'} can't be told from chance."
     if not trait.scores:
         return "The model is trained, but its accuracy was not measured."
-    r = trait.scores[trait.run.lead].r
+    score, subject = trait.scores[trait.lead], "The breeding values" if trait.lead == "gebv" else "Predictions"
     about, who = "about " if trait.run.is_fit else "", COHORTS.get(trait.cohort or "", "held-out samples")
-    return f"Predictions correlate {about}{r:z.2f} with the phenotypes of {who}."
+    within = "" if np.isnan(score.within) else f", and {score.within:z.2f} {trait.run.within}"
+    return f"{subject} correlate {about}{score.r:z.2f} with the phenotypes of {who}{within}."
 
 
 def answers(trait: TraitView) -> dict[str, str]:
-    """The reader's questions, and their answers."""
-    found = {"How accurate is it?": _accuracy(trait) + _heritability(trait), "Which methods count?": _members(trait)}
+    """The questions of someone who selects, and their answers."""
+    found = {"What is the model?": _model(trait), "How accurate is it?": _accuracy(trait) + _heritability(trait)}
+    return found | ({"What was flagged?": _flagged(trait)} if len(trait.run.flagged.columns) else {})
+
+
+def answers_on_methods(trait: TraitView) -> dict[str, str]:
+    """The questions of someone who compares methods."""
+    found = {"Which methods count?": _members(trait)}
     return found | ({"Is the ensemble better?": _advantage(trait)} if len(trait.run.methods) > 1 else {})
 
 
@@ -59,12 +68,13 @@ def doubts(trait: TraitView) -> list[str]:
 
 def overall(run: RunView) -> tuple[str, list[str]]:
     """A headline and remarks for a run of several traits."""
-    count, measured = len(run.traits), [trait.scores[run.lead].r for trait in run.traits if trait.scores]
+    count, measured = len(run.traits), [trait.scores[trait.lead].r for trait in run.traits if trait.scores]
     if not measured:
         return f"Models for {count:,} traits are trained, but their accuracy was not measured.", [
             "Run elpgv cv to measure it."
         ]
-    remarks = [f"Accuracy is the correlation with held-out phenotypes. Its median is {median(measured):z.2f}."]
+    subject = "the breeding values' " if run.traits[0].lead == "gebv" else "the "
+    remarks = [f"Accuracy is {subject}correlation with held-out phenotypes. Its median is {median(measured):z.2f}."]
     if chance := sum(trait.no_signal for trait in run.traits):
         remarks.append(f"For {chance:,} of them the predictions can't be told from chance: don't select on those.")
     standings = [standing(trait) for trait in run.traits]
@@ -94,21 +104,50 @@ def p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.{3 if round(p, 3) == SIGNIFICANT else 2}g}"
 
 
+def _model(trait: TraitView) -> str:
+    record, result = trait.run.record, trait.result
+    model, components = record["phenotypes"].get("model", {}), record["options"].get("pcs")
+    fixed = [*model.get("factors", ()), *model.get("covariates", ())]
+    fixed = fixed[:6] + [f"{len(fixed) - 6:,} more"] * (len(fixed) > 6)
+    fixed += [f"{components} principal components"] if components else []
+    parts = [f"fixed effects of {listed(fixed)}"] if fixed else ["a mean"] if model else []
+    parts += [f"random effects of {listed(model['random'])}"] if model.get("random") else []
+    parts += ["an effect of the sample that its records share"] * ("sample" in result.variances)
+    weighted = f", weighted by {model['weights'][0]}," if model.get("weights") else ""
+    return (
+        f"Each of {result.records:,} records of {result.genotyped_samples:,} genotyped samples{weighted} is the sum "
+        f"of a genetic value from {record['markers']:,} markers; {''.join(f'{part}; ' for part in parts)}and noise."
+    )
+
+
+def _flagged(trait: TraitView) -> str:
+    if trait.flagged.empty:
+        return "Nothing."
+    counts = trait.flagged.value_counts(["kind", "action"], sort=False)
+    found = (f"{kind} ({count:,}, {action})" for (kind, action), count in counts.items())
+    return f"{listed(found).capitalize()}. They are all in flagged.csv."
+
+
 def _accuracy(trait: TraitView) -> str:
     run = trait.run
     if not trait.scores:
         return "This fit held no samples out. Run elpgv cv with the same options to find out."
-    score, who = trait.scores[run.lead], "The ensemble" if run.lead == "ensemble" else run.lead
+    score, who = trait.scores[trait.lead], _NAMES.get(trait.lead, trait.lead)
     error = "" if np.isnan(score.se) else f" (standard error {score.se:.2f})"
     if run.is_fit:
         where = f"the inner folds of {trait.tested:,} training samples"
-    elif trait.cohort or trait.result.splits == 1:
+    elif trait.result.splits == 1:
         where = f"one test of {trait.tested:,} {COHORTS.get(trait.cohort or '', 'samples')}"
     else:
         where = f"{trait.result.splits:,} splits, each trained on about {trait.result.training_samples:,.0f} samples"
     text = f"{who} reaches r = {score.r:z.2f}{error} in {where}."
+    for other in {"ensemble", "gebv"}.intersection(trait.scores) - {trait.lead}:
+        text += f" {_NAMES[other]} reaches {trait.scores[other].r:z.2f}."
     for cohort, scores in list(trait.cohorts.items())[1:]:
         text += f" For {COHORTS[cohort or '']}, which are usually easier, it is {scores[run.lead].r:z.2f}."
+    for cohort, scores in trait.cohorts.items():
+        for name in sorted(scores.keys() & (_BASELINES if cohort == trait.cohort else ["own_mean"])):
+            text += f" With no markers, {_BASELINES[name]} gives {scores[name].r:z.2f}."
     return text + trait.discrimination()
 
 
@@ -117,7 +156,8 @@ def _heritability(trait: TraitView) -> str:
     if result.h2 is None:
         return ""
     error = "" if result.h2_se is None else f" (standard error {result.h2_se:.2f})"
-    return f" The markers' heritability is {result.h2:.2f}{error}{trait.heritability_remark()}"
+    share = f", as a share of {result.h2_of.partition(':')[0]}" if result.h2_of else ""
+    return f" The markers' heritability is {result.h2:.2f}{error}{share}{trait.heritability_remark()}"
 
 
 def _members(trait: TraitView) -> str:
@@ -173,14 +213,19 @@ def _doubts_of_accuracy(trait: TraitView) -> list[str]:
     if not trait.scores or trait.no_signal:
         return []
     options, found = trait.run.record["options"], []
-    if trait.run.is_fit:
-        found.append("The ensemble's accuracy is slightly optimistic: its weights were fitted to the same samples.")
+    if (score := trait.scores[trait.lead]).within < score.r / 2:
+        found.append(
+            f"Most of the accuracy lies between populations or families: it is {score.within:z.2f} {trait.run.within}. "
+            "If they differ for reasons that are not genetic, give --pcs, or a --factor."
+        )
+    if trait.run.is_fit and len(trait.run.methods) > 1:
+        found.append("The accuracy is slightly optimistic: the weights were fitted to the same samples.")
     if trait.cohort == "already_tested":
         which = "Every tested sample has training records too"
         if trait.few_new:
             which = f"Only {trait.few_new} of the tested samples had no training records, too few to judge by"
         found.append(f"{which}. New samples will probably be predicted less well.")
-    elif not any(options.get(name) for name in ("group", "relatives", "test_on", "splits")):
+    elif not any(options.get(name) for name in ("group", "relatives", "test_on", "forward", "splits")):
         found.append(
             "Samples were held out at random, so any relatives stayed in training. Expect less in other families or "
             "populations; --group keeps families together."

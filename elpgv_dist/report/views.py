@@ -10,7 +10,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Indices, Values
+from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.ensemble.rules import SIGNAL_Z
 from elpgv_dist.errors import InputError
 from elpgv_dist.evaluation.metrics import auc
 from elpgv_dist.report import charts
@@ -20,7 +21,7 @@ from elpgv_dist.results.analyses import Analysis, CrossValidation, Fit
 from elpgv_dist.results.traits import TraitResult
 
 COHORTS = {"new": "new samples", "already_tested": "samples that have training records too"}
-_FEWEST_NEW, _FEW_CASES = 20, 50
+_FEWEST_NEW, _FEW_CASES, _CANDIDATES = 20, 50, 10
 _SOUND_SLOPES = (0.7, 1.4)
 _DIAGONAL = "On the dashed line, observed equals predicted."
 
@@ -30,8 +31,20 @@ class Accuracy:
     """A mean held-out `r`, with its corrected `se`, and the corrected `p` against the ensemble; NaN where unknown."""
 
     r: float
+    within: float = np.nan
     se: float = np.nan
     p: float = np.nan
+
+
+def smallest(values: Array, count: int) -> Array:
+    """The positions of the smallest values, in order, without sorting them all."""
+    first = np.sort(np.argpartition(values, count)[:count]) if len(values) > count else np.arange(len(values))
+    return first[np.argsort(values[first], kind="stable")]
+
+
+def cohort_of(rows: pd.DataFrame) -> pd.Series:
+    """One test's cohorts are its splits."""
+    return rows["cohort" if "cohort" in rows else "split"]
 
 
 class RunView:
@@ -40,6 +53,7 @@ class RunView:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self.record, self.is_fit = analysis, analysis.record, isinstance(analysis, Fit)
         self.model = analysis.model if isinstance(analysis, Fit) else None
+        self.flagged, self.samples, self.by_level = analysis.flagged, analysis.samples, analysis.by_level
         self.methods: list[str] = self.record["methods"]
         self.lead = "ensemble" if len(self.methods) > 1 else self.methods[0]
         self.traits = [_VIEWS[result.type](self, name, result) for name, result in analysis.traits.items()]
@@ -50,6 +64,12 @@ class RunView:
         if self.model is None:
             raise InputError("a cross-validation keeps no marker effects; plot those of a fit")
         return lay_out(self.model.variants)
+
+    @property
+    def within(self) -> str:
+        """What `r_within` is taken within."""
+        by = self.record["options"].get("by")
+        return f"within levels of {by}" if by else "beyond the ten leading principal components"
 
     def trait(self, name: str | None) -> TraitView:
         """The trait of this name, which a run of one trait doesn't need."""
@@ -69,16 +89,17 @@ class RunView:
 
     @cached_property
     def scores(self) -> dict[str, dict[str | None, dict[str, Accuracy]]]:
-        """By trait, cohort and method. The cohort is None unless `--test-on` made them."""
+        """By trait, cohort and method. The cohort is None unless records were held out."""
         scores: dict[str, dict[str | None, dict[str, Accuracy]]] = {
             trait.name: defaultdict(dict) for trait in self.traits
         }
         for trait in self.traits:
             for method, r in (trait.result.out_of_fold_r or {}).items():
-                scores[trait.name][None][method] = Accuracy(np.nan if r is None else r)
+                within = (trait.result.out_of_fold_r_within or {}).get(method)
+                scores[trait.name][None][method] = Accuracy(*(np.nan if each is None else each for each in (r, within)))
         for row in self._analysis.comparison.to_dict("records") if isinstance(self._analysis, CrossValidation) else []:
-            score = Accuracy(row["mean"], row["se_corrected"], row["p_corrected"])
-            scores[row["trait"]][row.get("split")][row["method"]] = score
+            score = Accuracy(row["mean"], row.get("r_within", np.nan), row["se_corrected"], row["p_corrected"])
+            scores[row["trait"]][row.get("cohort", row.get("split"))][row["method"]] = score
         return scores
 
 
@@ -106,10 +127,11 @@ class TraitView:
 
         `gebv` is left out where it is the ensemble itself, and the new samples where they are a stray few.
         """
-        repeat = "gebv" if len(self.result.gebv_weights) == len(self.run.methods) else None
+        repeats = {"gebv"} if len(self.result.gebv_weights) == len(self.run.methods) else set()
+        repeats |= {"ensemble"} - {self.run.lead}
         found = self.run.scores[self.name]
         return {
-            cohort: {method: score for method, score in found[cohort].items() if method != repeat}
+            cohort: {method: score for method, score in found[cohort].items() if method not in repeats}
             for cohort in (None, *COHORTS)
             if cohort in found and not (cohort == "new" and self.few_new)
         }
@@ -119,7 +141,7 @@ class TraitView:
         """How many samples are new, if they are too few to judge by and the already tested ones are not; else 0."""
         if not COHORTS.keys() <= self.run.scores[self.name].keys():
             return 0
-        sizes = self.run.rows("out_of_fold", self.name)["split"].value_counts()
+        sizes = cohort_of(self.run.rows("out_of_fold", self.name)).value_counts()
         return int(sizes["new"]) if sizes["new"] < _FEWEST_NEW <= sizes["already_tested"] else 0
 
     @property
@@ -142,13 +164,38 @@ class TraitView:
         return self.cohorts.get(self.cohort, {})
 
     @property
+    def lead(self) -> str:
+        """What the verdict is about: for a fit, the value by which its candidates are ranked."""
+        return "gebv" if self.run.is_fit and "gebv" in self.scores else self.run.lead
+
+    @property
+    def ranking(self) -> tuple[str, str]:
+        """The column by which a fit's candidates are ranked, and its heading."""
+        return ("gebv", "Breeding value") if self.result.gebv_weights else ("ensemble", "Genetic value")
+
+    @cached_property
+    def candidates(self) -> list[tuple[str, Indices, int]]:
+        """For the samples that were not trained on, and for the rest: a caption, the first few, and their number."""
+        table = self.run.rows("predictions", self.name)
+        rank = table[self.ranking[0]].to_numpy(np.float64) * (1 if self.result.lower_is_better else -1)
+        trained = table["in_training"].to_numpy(bool)
+        parts = {"Not trained on": np.flatnonzero(~trained), "Trained on": np.flatnonzero(trained)}
+        return [(name, among[smallest(rank[among], _CANDIDATES)], len(among)) for name, among in parts.items()]
+
+    @cached_property
+    def flagged(self) -> pd.DataFrame:
+        """The findings about this trait, and about all."""
+        flags = self.run.flagged
+        return flags[flags["trait"].isin(["", self.name])] if len(flags) else flags
+
+    @property
     def best_method(self) -> str:
         return max(self.run.methods, key=lambda method: self.scores[method].r)
 
     def held_out(self, table: str = "out_of_fold") -> pd.DataFrame:
         """That cohort's rows of a table."""
         rows = self.run.rows(table, self.name)
-        return rows if self.cohort is None else rows[rows["split"] == self.cohort]
+        return rows if self.cohort is None else rows[cohort_of(rows) == self.cohort]
 
     @cached_property
     def tested(self) -> int:
@@ -156,7 +203,7 @@ class TraitView:
         if self.run.is_fit:
             return int(self.result.training_samples)
         if self.cohort:
-            return len(self.held_out())
+            return self.held_out()["sample"].nunique()
         share, training = self.result.test_share or 0.0, self.result.training_samples
         return min(round(self.splits * training * share / (1 - share)), self.result.genotyped_samples)
 
@@ -164,7 +211,8 @@ class TraitView:
     def no_signal(self) -> bool:
         """Whether the accuracy is what chance could give; False if it was not measured."""
         if self.run.is_fit:
-            return not self.result.signal
+            least = np.tanh(SIGNAL_Z / np.sqrt(max(self.tested - 3, 1)))
+            return not self.result.signal or (bool(self.scores) and not self.scores[self.lead].r > least)
         # Where the splits train on each other's test samples, each pair counts twice, and r varies twice as much.
         variance = min(self.splits, 2) / max(self.tested - 3, 1)
         return not self.scores[self.run.lead].r > np.tanh(1.96 * np.sqrt(variance))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 
 REPORT = "report.html"
 _FORMAT, _FORMAT_VERSION = "elpgv summary", 1
-_TEXT_COLUMNS = ("sample", "trait", "split", "method")
+_TEXT_COLUMNS = ("sample", "trait", "split", "method", "cohort", "family", "term", "level", "kind", "detail", "action")
+# `Fit.effects` holds the markers' effects.
+_FILES = {"model_effects": "effects.csv"}
 
 
 @dataclass(eq=False, repr=False)
@@ -36,17 +38,34 @@ class Analysis(ABC):
     """A `record` of the run, each trait's results, and tables that are each saved as the CSV file of their name.
 
     A notebook displays each plot, and its `save` writes an SVG file. `trait` is needed only if the run has several.
+
+    Attributes
+    ----------
+    flagged, samples, by_level
+        What the checks set aside or doubt; each sample's family and leading components; and accuracy by `by` level.
     """
 
     TABLES: ClassVar[tuple[str, ...]]
+    # Those that a run may lack, as all did before 0.4.0. They then have no column.
+    OPTIONAL: ClassVar[tuple[str, ...]] = ("flagged", "samples", "by_level")
     record: dict[str, Any]
     traits: dict[str, TraitResult]
+    flagged: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+    samples: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
+    by_level: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds: each trait's weights, heritability and diagnostics, and the record of the run."""
         traits = {name: trait.to_json() for name, trait in self.traits.items()}
-        return plain({"format": _FORMAT, "format_version": _FORMAT_VERSION} | self.record | {"traits": traits})
+        return plain(
+            {"format": _FORMAT, "format_version": _FORMAT_VERSION}
+            | self.record
+            | {"tables": self._tables(), "traits": traits}
+        )
+
+    def _tables(self) -> list[str]:
+        return [*self.TABLES, *(name for name in self.OPTIONAL if len(getattr(self, name).columns))]
 
     def plot_accuracy(self, trait: str | None = None) -> Plot:
         """Each method's correlation with held-out phenotypes, and that of each split."""
@@ -72,7 +91,7 @@ class Analysis(ABC):
     @classmethod
     def files(cls) -> list[str]:
         """What `save` writes, apart from the summary."""
-        return [REPORT, *(f"{name}.csv" for name in cls.TABLES)]
+        return [REPORT, *map(_file, cls.TABLES + cls.OPTIONAL)]
 
     def save(self, out: PathLike, *, overwrite: bool = False) -> None:
         """Write the same folder as the command line does. Another run's results are replaced only with `overwrite`."""
@@ -86,7 +105,8 @@ class Analysis(ABC):
         with damage_explained(folder):
             summary, stores = _read_summary(folder), cls._read_stores(folder)
             verified = check_unchanged(folder)
-            tables = {name: read_written_table(folder / f"{name}.csv", _TEXT_COLUMNS) for name in cls.TABLES}
+            names = [*cls.TABLES, *set(cls.OPTIONAL).intersection(summary.pop("tables", ()))]
+            tables = {name: read_written_table(folder / _file(name), _TEXT_COLUMNS) for name in names}
             traits = {name: TraitResult.from_json(saved) for name, saved in summary.pop("traits").items()}
             result = cls(summary, traits, **tables, **stores)
             if not verified:
@@ -100,8 +120,8 @@ class Analysis(ABC):
     def _write(self, folder: Path) -> None:
         from elpgv_dist.report.page import render
 
-        for name in self.TABLES:
-            write_table(getattr(self, name), folder / f"{name}.csv")
+        for name in self._tables():
+            write_table(getattr(self, name), folder / _file(name))
         with atomic(folder / REPORT) as draft:
             draft.write_text(render(self), encoding="utf-8")
 
@@ -115,11 +135,19 @@ class Analysis(ABC):
 
     def __repr__(self) -> str:
         shown = {"float_format": "{:.3f}".format, "na_rep": "-"}
-        return "\n\n".join(f"{headline}\n{table.to_string(**shown)}" for headline, table in self._overview())
+        return "\n\n".join(f"{headline}\n{table.to_string(**shown)}" for headline, table in self._overview()) + "".join(
+            f"\n\n{line}" for line in self._flag_counts()
+        )
 
     def _repr_html_(self) -> str:
         shown = {"float_format": "{:.3f}".format, "na_rep": "", "border": 0}
-        return "".join(f"<p>{escape(headline)}</p>{table.to_html(**shown)}" for headline, table in self._overview())
+        return "".join(
+            f"<p>{escape(headline)}</p>{table.to_html(**shown)}" for headline, table in self._overview()
+        ) + "".join(f"<p>{escape(line)}</p>" for line in self._flag_counts())
+
+    def _flag_counts(self) -> list[str]:
+        counts = ", ".join(f"{kind} {count:,}" for kind, count in self.record.get("flagged", {}).items())
+        return [f"Flagged: {counts}. See the table `flagged`."] if counts else []
 
 
 @dataclass(eq=False, repr=False)
@@ -134,12 +162,16 @@ class Fit(Analysis):
         The training samples' predictions from the inner folds; empty if the run had none.
     model
         What `predict` and `export` use.
+    model_effects
+        The fixed and random effects, which are saved as `effects.csv`.
     """
 
     TABLES: ClassVar = ("predictions", "out_of_fold")
+    OPTIONAL: ClassVar = (*Analysis.OPTIONAL, "model_effects")
     predictions: pd.DataFrame
     out_of_fold: pd.DataFrame
     model: TrainedModel
+    model_effects: pd.DataFrame = field(default_factory=pd.DataFrame, kw_only=True)
 
     @property
     def weights(self) -> pd.DataFrame:
@@ -206,6 +238,7 @@ class Fit(Analysis):
             if trait.out_of_fold_r:
                 table = table.reindex(list(trait.out_of_fold_r))
                 table["r, inner folds"] = pd.Series(trait.out_of_fold_r, dtype=float)
+                table["r_within"] = pd.Series(trait.out_of_fold_r_within, dtype=float)
             sizes = f"trained on {trait.training_samples:,} of {self.record['samples']:,} samples"
             parts.append((f"{_named(name, trait)}: {sizes}{_remarks(trait)}", table))
         return parts
@@ -249,11 +282,15 @@ class CrossValidation(Analysis):
                 sizes = self.out_of_fold.loc[self.out_of_fold["trait"] == name, "split"].value_counts()
                 table.insert(0, "samples", metrics["split"].map(sizes).to_numpy())
             else:
-                tests = self.comparison[self.comparison["trait"] == name].set_index("method")
-                means = metrics.drop(columns=["trait", "split"]).groupby("method", sort=False).mean()
-                tests = tests[["se_corrected", "difference", "p_corrected"]]
-                table = pd.concat([means[["r"]], tests, means.iloc[:, 1:]], axis=1)
-                table = table.rename_axis(None).assign(weight=pd.Series(trait.weights))
+                keys = [key for key in ("cohort", "method") if key in metrics]
+                tests = self.comparison[self.comparison["trait"] == name].set_index(keys)
+                means = metrics.drop(columns=["trait", "split"]).groupby(keys, sort=False).mean()
+                table = (
+                    means.iloc[:, :2].join(tests[["se_corrected", "difference", "p_corrected"]]).join(means.iloc[:, 2:])
+                )
+                table["weight"] = table.index.get_level_values("method").map(trait.weights)
+                table = table.sort_index(level=0, sort_remaining=False, ascending=False) if keys[1:] else table
+                table = table.rename_axis([None] * len(keys))
             headline = f"{_named(name, trait)}: accuracy on held-out samples, over {trait.splits} split(s)"
             parts.append((headline + _remarks(trait), table.dropna(axis="columns", how="all")))
         return parts
@@ -281,6 +318,10 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         summary = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
     check_format(folder / SUMMARY, summary, _FORMAT, _FORMAT_VERSION)
     return summary
+
+
+def _file(table: str) -> str:
+    return _FILES.get(table, f"{table}.csv")
 
 
 def _named(name: str, trait: TraitResult) -> str:

@@ -72,3 +72,8 @@ class Blend:
         gebv = saved["gebv"] and mix(saved["gebv"])
         calibration = Probit(**saved["calibration"]) if saved["calibration"] else Intercept(saved["intercept"])
         return cls(ordered(saved["units"]), mix(saved["ensemble"]), gebv, calibration)
+
+
+def ranked_value(values: Mapping[str, Values]) -> Values:
+    """Of `Blend.genetic_values`, the one that samples are ranked by."""
+    return values["gebv" if "gebv" in values else "ensemble"]

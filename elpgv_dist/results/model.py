@@ -1,4 +1,4 @@
-"""The trained model, its table of predictions, and its two stores.
+"""The trained model, and its two stores.
 
 `model.zarr` holds what describes markers; `training.zarr` holds whatever describes the training samples.
 """
@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Array, Texts, Values
+from elpgv_dist.arrays import Array, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.methods.protocol import Model
 from elpgv_dist.methods.registry import model_from_arrays
@@ -23,7 +22,7 @@ from elpgv_dist.results.blend import Blend
 from elpgv_dist.results.stores import Store, damage_explained, write_arrays
 
 MODEL, TRAINING = "model.zarr", "training.zarr"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RELIABILITY = "gblup_reliability"
 
 _MODEL_FORMAT, _TRAINING_FORMAT = "elpgv model", "elpgv training samples"
@@ -39,8 +38,9 @@ class TraitModel:
 
     `models` holds the members by name, and GBLUP's reliability; a loaded model lacks those that could not be rebuilt.
     `fixed` holds the fixed effects that a binary trait's probability needs. `records` has one row a training sample,
-    with its `n_records` and `phenotype_adjusted`, and is None without `training.zarr`. `unsaved` names the user's own
-    estimators, which a loaded model never has.
+    with its `n_records` and `phenotype_adjusted`, and is None without `training.zarr`; with repeated records, it also
+    has the `sample_effect` and the `marker_value` that it is added to. `unsaved` names the user's own estimators, which
+    a loaded model never has. `percentiles` is for a disease with `--pcs`.
     """
 
     blend: Blend
@@ -48,6 +48,7 @@ class TraitModel:
     fixed: Arrays = field(default_factory=dict)
     records: pd.DataFrame | None = None
     unsaved: tuple[str, ...] = ()
+    percentiles: Arrays = field(default_factory=dict)
 
     def marker_effects(self) -> dict[str, Values]:
         """The effect of each counted allele, for `gebv` and for each additive member."""
@@ -62,7 +63,7 @@ class TrainedModel:
 
     `variants` has `id`, `contig`, `position`, `ref`, `alt` (the counted allele) and `mean` (the centring). `reading`
     and `encoding` say how the genotypes and the covariates were read. `run` is the fingerprint of the fit, which ties
-    the two stores together.
+    the two stores together. `loadings` (markers, k) give the principal components of `--pcs`.
     """
 
     run: str
@@ -71,11 +72,13 @@ class TrainedModel:
     traits: dict[str, TraitModel]
     reading: dict[str, Any]
     encoding: dict[str, Any] | None
+    loadings: Array | None = None
 
 
 def write_model(model: TrainedModel, folder: Path) -> None:
     """Write `model.zarr` and `training.zarr` in a folder."""
     arrays = {f"variants/{name}": model.variants[name].to_numpy() for name in _VARIANT_COLUMNS}
+    arrays |= {} if model.loadings is None else {"components/loadings": model.loadings}
     traits = []
     for number, (name, trait) in enumerate(model.traits.items()):
         kinds = [[member, each.kind] for member, each in trait.models.items()]
@@ -114,7 +117,10 @@ def read_model(path: Path, *, training: bool = True) -> TrainedModel:
         variants = pd.DataFrame(stores[0].group("variants"))[list(_VARIANT_COLUMNS)]
         traits = {each["name"]: _read_trait(stores, each, f"traits/{k}") for k, each in enumerate(saved["traits"])}
         _check_markers(variants, traits)
-        return TrainedModel(saved["run"], variants, saved["ploidy"], traits, saved["reading"], saved["encoding"])
+        loadings = stores[0].group("components").get("loadings")
+        return TrainedModel(
+            saved["run"], variants, saved["ploidy"], traits, saved["reading"], saved["encoding"], loadings
+        )
 
 
 def _check_markers(variants: pd.DataFrame, traits: dict[str, TraitModel]) -> None:
@@ -127,9 +133,9 @@ def _check_markers(variants: pd.DataFrame, traits: dict[str, TraitModel]) -> Non
 
 def _trait_arrays(trait: TraitModel, prefix: str) -> Arrays:
     groups = {f"models/{number}": model.arrays() for number, model in enumerate(trait.models.values())}
-    groups["fixed"] = trait.fixed
+    groups |= {"fixed": trait.fixed, "percentiles": trait.percentiles}
     if trait.records is not None:
-        groups["records"] = {f"training_{name}": trait.records[name].to_numpy() for name in _RECORD_COLUMNS}
+        groups["records"] = {f"training_{name}": trait.records[name].to_numpy() for name in trait.records}
     return {f"{prefix}/{group}/{name}": values for group, arrays in groups.items() for name, values in arrays.items()}
 
 
@@ -144,41 +150,7 @@ def _read_trait(stores: list[Store], saved: dict[str, Any], prefix: str) -> Trai
         with suppress(*((KeyError,) if may_lack else ())):
             models[name] = model_from_arrays(kind, group(f"models/{number}"))
     records = group("records")
-    table = pd.DataFrame({name: records[f"training_{name}"] for name in _RECORD_COLUMNS}) if records else None
+    columns = [*_RECORD_COLUMNS, *(("sample_effect", "marker_value") if len(records) > len(_RECORD_COLUMNS) else ())]
+    table = pd.DataFrame({name: records[f"training_{name}"] for name in columns}) if records else None
     unsaved = tuple(name for name, kind in saved["models"] if kind == "estimator")
-    return TraitModel(Blend.from_json(saved["blend"]), models, group("fixed"), table, unsaved)
-
-
-def prediction_table(
-    name: str, trait: TraitModel, samples: Texts, scores: Mapping[str, Array], offsets: Values | None
-) -> pd.DataFrame:
-    """One trait's rows of `predictions.csv`. What the `scores` of the trait's models can't give is left empty.
-
-    `offsets` are what each sample's own covariates add, for a binary trait's probability.
-    """
-    unknown = np.full(len(samples), np.nan)
-    values = trait.blend.genetic_values(scores)
-    ensemble = values.get("ensemble", unknown)
-    columns = {
-        "sample": samples,
-        "trait": name,
-        **_training_columns(trait.records, samples),
-        "prediction": trait.blend.calibration.prediction(ensemble),
-        "ensemble": ensemble,
-        "gebv": values.get("gebv", unknown),
-        RELIABILITY: np.asarray(scores.get(RELIABILITY, unknown), np.float64),
-        **{member: values.get(member, unknown) for member in trait.blend.units},
-    }
-    return pd.DataFrame(columns | trait.blend.calibration.columns(ensemble, offsets))
-
-
-def _training_columns(records: pd.DataFrame | None, samples: Texts) -> dict[str, Any]:
-    if records is None:
-        return dict.fromkeys(("in_training", "n_records", "phenotype_adjusted"), np.nan)
-    found = records.set_index("sample").reindex(samples)
-    counts = found["n_records"].fillna(0).to_numpy(np.int64)
-    return {
-        "in_training": counts > 0,
-        "n_records": counts,
-        "phenotype_adjusted": found["phenotype_adjusted"].to_numpy(),
-    }
+    return TraitModel(Blend.from_json(saved["blend"]), models, group("fixed"), table, unsaved, group("percentiles"))

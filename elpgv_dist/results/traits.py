@@ -39,6 +39,10 @@ class TraitResult:
     gebv_scale: float | None = None
     aliased: list[str] | None = None
     out_of_fold_r: dict[str, float] | None = None
+    out_of_fold_r_within: dict[str, float] | None = None
+    checks: int | None = None
+    checks_value: float | None = None
+    residuals: dict[str, Any] | None = None
     # A cross-validation's
     splits: int | None = None
     test_share: float | None = None

@@ -15,14 +15,15 @@ if TYPE_CHECKING:
     from elpgv_dist.columns import Adjusted
     from elpgv_dist.engine.packed import Packed
     from elpgv_dist.methods.boosting.method import Boosting
+    from elpgv_dist.methods.missing_calls import CallDistribution
 
 
 class _Pieces(lightgbm.Sequence):
     """Samples by markers, decoded a piece at a time. LightGBM reads single rows in order, and then whole pieces."""
 
-    def __init__(self, genotypes: Packed, markers: Indices, rows: Indices) -> None:
-        self._genotypes, self._markers, self._rows = genotypes, markers, rows
-        self.batch_size = piece_rows(len(markers))
+    def __init__(self, genotypes: Packed, calls: CallDistribution, rows: Indices) -> None:
+        self._genotypes, self._calls, self._rows = genotypes, calls, rows
+        self.batch_size = piece_rows(len(calls.markers))
         self._start, self._piece = -1, np.empty(0)
 
     def __len__(self) -> int:
@@ -30,7 +31,7 @@ class _Pieces(lightgbm.Sequence):
 
     def __getitem__(self, index: Any) -> Array:
         if isinstance(index, slice):
-            return self._genotypes.decode(self._markers, self._rows[index]).T
+            return self._calls.filled(self._genotypes, self._rows[index])
         offset = index % self.batch_size
         if (start := index - offset) != self._start:
             self._start, self._piece = start, self[start : start + self.batch_size]
@@ -63,10 +64,12 @@ def _parameters(settings: Boosting, samples: int, markers: int, seed: int) -> di
     }
 
 
-def grow(settings: Boosting, genotypes: Packed, markers: Indices, response: Adjusted, seed: int) -> lightgbm.Booster:
-    """Fit a response that has mean 0 and variance 1 to the centred genotypes at `markers`."""
-    parameters = _parameters(settings, len(response.rows), len(markers), seed)
-    pieces = _Pieces(genotypes, markers, response.rows)
+def grow(
+    settings: Boosting, genotypes: Packed, calls: CallDistribution, response: Adjusted, seed: int
+) -> lightgbm.Booster:
+    """Fit a response that has mean 0 and variance 1 to the centred genotypes at the markers of `calls`."""
+    parameters = _parameters(settings, len(response.rows), len(calls.markers), seed)
+    pieces = _Pieces(genotypes, calls, response.rows)
     # A dataset built in pieces ignores `verbosity` and prints warnings, unless this thread has been quietened before.
     lightgbm.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
     dataset = lightgbm.Dataset(

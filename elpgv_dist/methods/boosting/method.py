@@ -13,6 +13,7 @@ from elpgv_dist.arrays import Indices
 from elpgv_dist.columns import Adjusted, Column, Cost, Shape
 from elpgv_dist.errors import check_count
 from elpgv_dist.methods.boosting.trees import Trees
+from elpgv_dist.methods.missing_calls import CallDistribution
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
 from elpgv_dist.methods.ranking import ranking_seconds, top_markers, top_markers_memory
 from elpgv_dist.methods.samples import DECODED_BYTES, adjusted_of, check_setting, seed_for, standardised
@@ -101,9 +102,9 @@ def _fit_column(
     from elpgv_dist.methods.boosting.growing import grow
 
     values, mean, spread = standardised(response)
-    text = ""
+    text, calls = "", CallDistribution.of(genotypes, markers, response.rows)
     if len(markers):
-        text = grow(settings, genotypes, markers, replace(response, values=values), seed).model_to_string()
-    model = Trees.from_lightgbm(text, markers, mean, spread)
+        text = grow(settings, genotypes, calls, replace(response, values=values), seed).model_to_string()
+    model = Trees.from_lightgbm(text, calls, mean, spread)
     details = {"markers": len(markers), "markers_in_trees": len(model.markers)}
     return Estimate(model.score(genotypes, scored), model if keep else None, details=details)

@@ -9,23 +9,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from elpgv_dist.arrays import Array, Floats, Indices, Values
+from elpgv_dist.arrays import Array, Floats, Indices, Values, evenly
 from elpgv_dist.engine import codes
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import GROUP, MISSING
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.source import spans
+from elpgv_dist.methods.missing_calls import missing_squares
 from elpgv_dist.mixed.covariances import Gaussian, squared_distances
 
 STEP_MARKERS = 1024
 _MEDIAN_OF = 512
 _PANEL = 32
-
-
-def evenly(length: int, count: int) -> Indices:
-    """At most `count` positions, spread evenly over a length."""
-    count = min(count, length)
-    return np.arange(count) * length // count
 
 
 def band_rows(n_landmarks: int) -> int:
@@ -40,20 +35,30 @@ class Landmarks:
     Hard `calls` are (markers / 4, landmarks) with two bits each,
     and `levels` is (markers, 4): each code's centred value. Dosages are int16 (markers, landmarks), centred, in units
     of `levels`, which is then (markers, 1).
+
+    Distances are those expected over the missing calls: each adds its marker's entry in `variances` to the sample's
+    squared length. `missing_squares` holds those sums for the landmarks.
     """
 
     markers: Indices
     calls: Array
     levels: Floats
     covariance: Gaussian
+    variances: Values
+    missing_squares: Values
 
     @classmethod
     def of(cls, genotypes: Packed, rows: Indices, markers: Indices, bandwidths: tuple[float, ...]) -> Self:
         """Take these samples as landmarks. The median is over the unequal pairs of up to 512 of them."""
         calls, levels = (_quantised if genotypes.dosages else _two_bit)(genotypes, rows, markers)
-        landmarks = cls(markers, calls, levels, Gaussian(np.array(bandwidths, np.float64), 1.0))
+        covariance, variances = Gaussian(np.array(bandwidths, np.float64), 1.0), genotypes.call_variances[markers]
+        landmarks = cls(
+            markers, calls, levels, covariance, variances, missing_squares(genotypes, markers, variances, rows)
+        )
         some = landmarks.take(evenly(len(rows), _MEDIAN_OF))
-        distances = squared_distances(*some._products(some._decode, some.count))[np.triu_indices(some.count, 1)]
+        distances = squared_distances(*some._products(some._decode, some.missing_squares))[
+            np.triu_indices(some.count, 1)
+        ]
         distances = distances[distances > 1e-4 * distances.max(initial=0)]
         median = float(np.median(distances)) if len(distances) else 1.0
         return replace(landmarks, covariance=replace(landmarks.covariance, median=median))
@@ -63,7 +68,7 @@ class Landmarks:
         return self.calls.shape[1]
 
     def take(self, chosen: Indices | slice) -> Self:
-        return replace(self, calls=self.calls[:, chosen])
+        return replace(self, calls=self.calls[:, chosen], missing_squares=self.missing_squares[chosen])
 
     def kernel(self, genotypes: Packed, rows: Indices) -> Floats:
         """(rows, landmarks). BLAS rounds a short or ragged product differently, so the rows are padded."""
@@ -73,11 +78,12 @@ class Landmarks:
             values = genotypes.decode(self.markers[span], rows)
             return np.pad(values, ((0, 0), (0, padding))) if padding else values
 
-        return self.covariance(*self._products(decode, len(rows) + padding))[: len(rows)]
+        missing = np.pad(missing_squares(genotypes, self.markers, self.variances, rows), (0, padding))
+        return self.covariance(*self._products(decode, missing))[: len(rows)]
 
     def own_kernel(self) -> Floats:
         """(landmarks, landmarks)."""
-        return self.covariance(*self._products(self._decode, self.count))
+        return self.covariance(*self._products(self._decode, self.missing_squares))
 
     def _decode(self, span: slice) -> Floats:
         levels = self.levels[span]
@@ -86,10 +92,10 @@ class Landmarks:
         groups = np.ascontiguousarray(self.calls[span.start // GROUP : -(-span.stop // GROUP)])
         return codes.decode(groups, np.arange(len(levels)), levels)
 
-    def _products(self, decode: Callable[[slice], Floats], n_rows: int) -> tuple[Floats, Values, Values]:
+    def _products(self, decode: Callable[[slice], Floats], missing: Values) -> tuple[Floats, Values, Values]:
         """Some samples' products with the landmarks, and both sides' squared lengths."""
-        products = np.zeros((n_rows, self.count), np.float32)
-        term, left_norms, right_norms = np.empty_like(products), np.zeros(n_rows), np.zeros(self.count)
+        products = np.zeros((len(missing), self.count), np.float32)
+        term, left_norms, right_norms = np.empty_like(products), missing.copy(), self.missing_squares.copy()
         for span in spans(len(self.markers), STEP_MARKERS):
             right = self._decode(span)
             left = right if decode == self._decode else decode(span)
@@ -143,6 +149,8 @@ class KernelModel:
             "bandwidths": own.covariance.bandwidths,
             "median": np.array([own.covariance.median]),
             "offset": np.array([self.offset]),
+            "variances": own.variances,
+            "training_missing_squares": own.missing_squares,
             "training_calls": own.calls,
             "training_levels": own.levels,
             "training_weights": self.weights,
@@ -153,6 +161,14 @@ class KernelModel:
         names = "markers", "training_calls", "training_levels", "bandwidths", "median", "training_weights", "offset"
         markers, calls, levels, bandwidths, median, weights, offset = (np.asarray(arrays[name]) for name in names)
         lines, width = (len(markers), 1) if calls.dtype == np.int16 else (-(-len(markers) // GROUP), 4)
-        if calls.shape != (lines, len(weights)) or levels.shape != (len(markers), width):
+        # Kernels of format versions 1 and 2 were fitted with nothing added for a missing call.
+        variances = np.asarray(arrays.get("variances", np.zeros(len(markers))))
+        missing = np.asarray(arrays.get("training_missing_squares", np.zeros(len(weights))))
+        shapes = calls.shape, levels.shape, variances.shape, missing.shape
+        if shapes != ((lines, len(weights)), (len(markers), width), markers.shape, weights.shape):
             raise InputError("the stored kernel model is damaged; copy the model again, or fit again")
-        return cls(Landmarks(markers, calls, levels, Gaussian(bandwidths, median.item())), weights, offset.item())
+        return cls(
+            Landmarks(markers, calls, levels, Gaussian(bandwidths, median.item()), variances, missing),
+            weights,
+            offset.item(),
+        )

@@ -10,14 +10,14 @@ from typing import Self
 
 import numpy as np
 
-from elpgv_dist.arrays import Indices, Values, union
+from elpgv_dist.arrays import Indices, Values, evenly, union
 from elpgv_dist.columns import Column, Cost, Outline, Shape, training_rows
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.workspace import save_checkpoint
 from elpgv_dist.errors import check_count
 from elpgv_dist.genotypes.source import spans
 from elpgv_dist.methods.protocol import Estimate, Method, Problem
-from elpgv_dist.methods.rkhs.kernel import STEP_MARKERS, KernelModel, Landmarks, band_rows, evenly
+from elpgv_dist.methods.rkhs.kernel import STEP_MARKERS, KernelModel, Landmarks, band_rows
 from elpgv_dist.methods.rkhs.solvers import LowRank, fit_exact
 from elpgv_dist.methods.samples import adjusted_of, check_setting
 from elpgv_dist.mixed.covariances import CrossProducts
@@ -160,6 +160,7 @@ class Rkhs(Method):
         if plan.exact:
             some = markers if plan.markers < genotypes.n_markers else None
             products = CrossProducts.compute(genotypes, rows, some, problem.shared)
+            products = replace(products, lengths=products.lengths + landmarks.missing_squares)
             fits = fit_exact(self.name, products, landmarks.covariance, columns, plan.dense, workspace)
         else:
             fits = LowRank(genotypes, rows, file, plan.landmarks, workspace.folder).fit(self.name, columns, workspace)
