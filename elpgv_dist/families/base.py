@@ -75,7 +75,7 @@ class Calibration(ABC):
 
     @abstractmethod
     def metrics(self, values: Values, adjusted: Values, test: Phenotyped) -> dict[str, float]:
-        """How well genetic values predict a test set. `adjusted` are the same, less what new levels took of them."""
+        """How well genetic values predict a test set. `adjusted` are the same, less what new fixed levels took."""
 
 
 @dataclass(frozen=True)

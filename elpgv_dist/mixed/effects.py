@@ -91,22 +91,23 @@ class OtherEffects:
             left -= np.nan_to_num(_of_records(effects, term))
         return left
 
-    def new_levels_part(self, design: Design, chosen: Indices, left: Array) -> Array:
-        """What the levels that training never saw take of (chosen records, k), beside a random sample effect.
+    def new_levels_parts(self, design: Design, chosen: Indices, left: Array) -> Array:
+        """What the fixed and what the random levels that training never saw take of (chosen records, k).
 
-        It is estimated from these records, and so is for scoring only.
+        They are estimated from these records, beside a random sample effect, and so are for scoring only.
         """
-        weight = design.weight[chosen] / design.weight.mean()
-        blocks, ratios = [], []
+        blocks, ratios, parts = [], [], np.zeros((2, *left.shape))
         given = [_NEARLY_FIXED] * len(self.factors) + list(self.random_ratios)
         for term, effects, ratio in zip(design.factors + design.random, self.factors + self.random, given, strict=True):
             if ratio > 0 and (unseen := np.isnan(_of_records(effects, term)[chosen])).any():
                 blocks.append(compact(term.codes[chosen], unseen)[1])
                 ratios.append(ratio)
-        if not blocks:
-            return np.zeros(left.shape)
-        equations = Equations([*blocks, compact(design.individual[chosen])[1]], [*ratios, self.sample_ratio], weight)
-        return np.sum([block @ own for block, own in zip(blocks, equations.effects(left), strict=False)], axis=0)
+        if blocks:
+            samples, weight = compact(design.individual[chosen])[1], design.weight[chosen] / design.weight.mean()
+            found = Equations([*blocks, samples], [*ratios, self.sample_ratio], weight).effects(left)
+            for block, ratio, effects in zip(blocks, ratios, found, strict=False):
+                parts[int(ratio < _NEARLY_FIXED)] += block @ effects
+        return parts
 
 
 def _of_records(effects: Array, term: Term) -> Array:

@@ -14,7 +14,7 @@ from elpgv_dist.phenotypes.conditions import in_order
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Term
-from elpgv_dist.tables.cells import is_number, mostly_numbers, spelling
+from elpgv_dist.tables.cells import is_missing, is_number, spelling
 from elpgv_dist.tables.headings import role
 from elpgv_dist.tables.reading import columns_like
 
@@ -110,7 +110,8 @@ def _unused(
         chosen = {column for name in named for column in columns_like(table, name)}
         for column in (column for column in table if column not in passed):
             some = table[column].iloc[:: len(table) // _JUDGED_CELLS + 1].unique()
-            text = not mostly_numbers(table, column)
+            some = [cell for cell in some if not is_missing(cell)]
+            text = 2 * sum(map(is_number, some)) < len(some)
             whole = len(some) <= _MOST_NUMBERED_LEVELS and all(spelling(c).isdigit() for c in some if is_number(c))
             if (text or whole) and 1 < table[column].nunique() <= 0.6 * len(table):
                 found.append(Unused(_categories(table, column), text, column in chosen))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -23,36 +24,35 @@ _SPARE_DF = 3
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Some `records`, with their `observed` values less the other effects, and one column a method.
+    """Some `records` and their predictions. The arrays have the observed values in column 0, then one column a method.
 
-    `values` are departures from each method's mean in the training samples. Levels that training never saw are
-    estimated from the records, and take some genetic merit with them, so `adjusted` are the values less the same part.
+    Levels that training never saw are estimated from these records, and take some genetic merit with them. So the same
+    is done to the predictions: all columns are the `values` less `fixed` levels, and then less `random` ones too.
     """
 
     fit: SplitFit
     methods: list[str]
     records: Indices
-    observed: Values
     values: Values
-    adjusted: Values
+    fixed: Values
+    random: Values
 
     @classmethod
     def of(cls, fit: SplitFit, records: Mask, predicted: Mapping[str, Values]) -> Self:
-        """`predicted` has one value for each record of the design."""
+        """`predicted` has a value for each record of the design, as a departure from the training samples' mean."""
         design, chosen = fit.partition.design, np.flatnonzero(records)
         observed = fit.effects.remainder(design, fit.partition.trait.values)[chosen]
-        values = np.column_stack([each[chosen] for each in predicted.values()])
-        expected = values / fit.link_slope + fit.adjusted.values.mean()
-        taken = fit.effects.new_levels_part(design, chosen, np.column_stack([observed, expected]))
-        return cls(fit, list(predicted), chosen, observed - taken[:, 0], values, values - fit.link_slope * taken[:, 1:])
+        expected = (each[chosen] / fit.link_slope + fit.adjusted.values.mean() for each in predicted.values())
+        values = np.column_stack([observed, *expected])
+        fixed, random = fit.effects.new_levels_parts(design, chosen, values)
+        return cls(fit, list(predicted), chosen, values, values - fixed, values - fixed - random)
 
     def of_samples(self, rows: Indices, without: Sequence[str] = ()) -> Self:
         """The part that is about some samples, less some methods."""
         kept = np.isin(self.fit.partition.design.individual[self.records], rows)
-        columns = [k for k, name in enumerate(self.methods) if name not in without]
-        values, adjusted = (each[kept][:, columns] for each in (self.values, self.adjusted))
-        methods, records, observed = [self.methods[k] for k in columns], self.records[kept], self.observed[kept]
-        return replace(self, methods=methods, records=records, observed=observed, values=values, adjusted=adjusted)
+        columns = np.array([True, *(name not in without for name in self.methods)])
+        arrays = (each[kept][:, columns] for each in (self.values, self.fixed, self.random))
+        return type(self)(self.fit, [name for name in self.methods if name not in without], self.records[kept], *arrays)
 
     @property
     def rows(self) -> Indices:
@@ -64,32 +64,56 @@ class HeldOut:
         sums = compact(design.individual[self.records] if cells is None else cells)[1].T * design.weight[self.records]
         return ((sums @ values).T / sums.sum(axis=1)).T
 
-    def phenotyped(self) -> Phenotyped:
-        design, effects, rows = self.fit.partition.design, self.fit.effects, self.rows
+    @cached_property
+    def _sample_means(self) -> list[Values]:
+        return [self._means(each).T for each in (self.values, self.fixed, self.random)]
+
+    def _regression(self, column: int) -> tuple[Values, float]:
+        """Regress the records on one method with the new levels in the model. Gives the slope b, after b x + e.
+
+        The residuals e are those of generalised least squares, at the size that they have without the levels' variance.
+        """
+        _, fixed, random = self._sample_means
+        x, y, x_left, y_left = (each - each.mean() for each in (fixed[column], fixed[0], random[column], random[0]))
+        slope = float(x @ y_left / (x @ x_left)) if metrics.varies(fixed[column]) and x @ x_left > 0 else 0.0
+        whole, left = y - slope * x, y_left - slope * x_left
+        size = np.sqrt(max(whole @ left, 0) / (left @ left)) if left.any() else 1.0
+        return random[0].mean() + slope * x + size * left, slope
+
+    def phenotyped(self, method: str) -> Phenotyped:
+        """The samples' phenotypes, with new levels as they are estimated beside one method's predictions."""
+        column, (values, fixed, _) = 1 + self.methods.index(method), self._sample_means
+        observed, slope = self._regression(column)
+        taken = values[column] - fixed[column]
+        return self._raw._replace(adjusted=self.fit.effects.average + observed + slope * taken)
+
+    @cached_property
+    def _raw(self) -> Phenotyped:
+        design, rows = self.fit.partition.design, self.rows
         records = np.bincount(self.records, minlength=len(design.individual)) > 0
         phenotypes = design.sample_means(self.fit.partition.trait.values, records)[rows]
-        return Phenotyped(
-            phenotypes, effects.average + self._means(self.observed), effects.offsets(design, records)[rows]
-        )
+        return Phenotyped(phenotypes, phenotypes, self.fit.effects.offsets(design, records)[rows])
 
     def accuracy(self) -> dict[str, float]:
         """Each method's r."""
-        observed = self._means(self.observed)
-        return {
-            name: metrics.r(own, observed) for name, own in zip(self.methods, self._means(self.adjusted).T, strict=True)
-        }
+        fixed = self._sample_means[1]
+        return {name: metrics.r(fixed[k], self._regression(k)[0]) for k, name in enumerate(self.methods, 1)}
 
     def errors(self, calibration: Calibration, level: float) -> dict[str, dict[str, float]]:
         """Each method's metrics on the trait's own scale, once it is put at the ensemble's `level`."""
-        columns, test = (level + self._means(each).T for each in (self.values, self.adjusted)), self.phenotyped()
-        return {
-            name: calibration.metrics(own, less, test) for name, own, less in zip(self.methods, *columns, strict=True)
-        }
+        fit, found = self.fit, {}
+        values, fixed = (
+            level + fit.link_slope * (each - fit.adjusted.values.mean()) for each in self._sample_means[:2]
+        )
+        for k, name in enumerate(self.methods, 1):
+            test = self._raw._replace(adjusted=fit.effects.average + self._regression(k)[0])
+            found[name] = calibration.metrics(values[k], fixed[k], test)
+        return found
 
     def accuracy_beyond(self, components: Array) -> dict[str, float]:
         """Each method's r, once both sides are regressed on the principal components of all samples."""
         predictors = np.column_stack([np.ones(len(self.rows)), components[self.rows]])
-        both = self._means(np.column_stack([self.observed, self.adjusted]))
+        both = self._sample_means[2].T
         found, _, rank, _ = np.linalg.lstsq(predictors, both)
         return _correlations(self.methods, both, both - predictors @ found, rank)
 
@@ -103,12 +127,12 @@ class HeldOut:
         cells, first = np.unique(own, return_index=True)
         rows, levels, width = cells % design.n_genotyped, levels[first], len(self.methods)
         strata = pd.factorize(levels * design.n_genotyped + (0 if folds is None else folds[rows]))[0]
-        both = self._means(np.column_stack([self.observed, self.adjusted]), own)
+        both = self._means(self.random, own)
         centred = np.column_stack([column - level_means(strata, column) for column in both.T])
         table = pd.DataFrame(np.where(np.abs(centred) > 1e-9 * np.abs(both).max(axis=0), centred, 0))
         table = table.assign(level=levels, row=rows, stratum=strata)
         if (cases := self.fit.partition.family.cases(self.fit.partition.trait.values)) is not None:
-            table[[f"risk {k + 1}" for k in range(width)]] = self._means(self.values, own)
+            table[[f"risk {k + 1}" for k in range(width)]] = self._means(self.values[:, 1:], own)
             table["case"] = self._means(cases[self.records], own)
         return table[levels >= 0]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import combinations
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from elpgv_dist.quality.residuals import level_means, residuals, share_between
 
 _MOST_SUGGESTIONS, _MOST_COMPARED_LEVELS = 20, 2000
 _RARE_SINGLES = 0.05
+_FALSE_ALARMS = 0.001
 _WITHIN_FAMILIES, _OF_RELATIVES = 0.9, 0.5
 _FEWEST_SHARED_SAMPLES, _FEWEST_TRIALS, _LEAST_USUAL_AGREEMENT = 20, 3, 0.25
 
@@ -84,7 +86,9 @@ def disagreeing_trials(design: Design, trait: Trait, records: Mask) -> Iterator[
             continue
         # Fisher's z, in standard errors. A level must be near 0 itself, and clearly below the usual.
         below = (np.arctanh(usual) - np.arctanh(agreement[judged])) * np.sqrt(sizes[judged] - 3)
-        for level in judged[(below > 3.5) & (agreement[judged] < usual / 3)]:
+        for level in judged[
+            (below > -NormalDist().inv_cdf(_FALSE_ALARMS / len(judged))) & (agreement[judged] < usual / 3)
+        ]:
             detail = (
                 f"{term.name} {quoted(term.levels[level])} correlates {agreement[level]:z.2f} with the other records "
                 f"of its {sizes[level]:,} samples, where {usual:.2f} is usual; check its IDs, or drop it with --where"

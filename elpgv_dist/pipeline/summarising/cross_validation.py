@@ -69,8 +69,9 @@ class _Tested:
         levels = _mean_values(fit, blend, split.training)
         names = [*blend.units, *(name for name in ("ensemble", "gebv") if name in values and len(blend.units) > 1)]
         predicted = {name: by_record(fit, split.test, values[name] - levels[name]) for name in names}
-        if len(names) == 1:  # A lone method's row is that of the ensemble, which has the samples' own effects.
-            predicted[names[0]] = by_record(fit, split.test, values["ensemble"] - levels["ensemble"])
+        # A lone method stands for the ensemble, which has the samples' own effects.
+        lead = "ensemble" if names[1:] else names[0]
+        predicted[lead] = by_record(fit, split.test, values["ensemble"] - levels["ensemble"])
         duplicates = study.checked.structure.duplicates if self.cohort_column else None
         predicted |= baselines(fit, study.inputs.phenotypes.labels.by, duplicates)
         whole = HeldOut.of(fit, fit.partition.test(), predicted)
@@ -78,7 +79,7 @@ class _Tested:
             held_out, places = whole.of_samples(rows, [OWN_MEAN] * (cohort == "new")), np.searchsorted(split.test, rows)
             labels = {"split": split.name} | ({self.cohort_column: cohort} if self.cohort_column else {})
             own = {name: column[places] for name, column in values.items()}
-            self.predictions.append(table := study.held_out_table(fit, blend, rows, own, held_out.phenotyped()))
+            self.predictions.append(table := study.held_out_table(fit, blend, rows, own, held_out.phenotyped(lead)))
             for place, (name, label) in enumerate(labels.items(), 2):
                 table.insert(place, name, label)
             (within, cells), errors = study.within(held_out), held_out.errors(blend.calibration, levels["ensemble"])
