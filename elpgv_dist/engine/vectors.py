@@ -219,3 +219,11 @@ def total(typing: Any, value: Any) -> Any:
         return result
 
     return types.float32(value), lower
+
+
+def _population_count(_context: Any, word: Any) -> Any:
+    """The number of bits set in a 64-bit word."""
+    return types.int64(types.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+popcount: Any = intrinsic(_population_count)

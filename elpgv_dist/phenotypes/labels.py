@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Indices, Texts
+from elpgv_dist.arrays import Indices, Texts, linked_sets
 from elpgv_dist.errors import InputError
 from elpgv_dist.phenotypes.conditions import in_order
 from elpgv_dist.phenotypes.joined import Joined
@@ -18,8 +18,6 @@ from elpgv_dist.tables.cells import is_missing, is_number, spelling
 from elpgv_dist.tables.headings import role
 from elpgv_dist.tables.reading import columns_like
 
-# With more samples than this in several levels, a --group column describes records and not samples.
-_VARYING_SHARE = 0.1
 # Whole numbers with more values than this are taken for a measurement.
 _MOST_NUMBERED_LEVELS = 50
 _JUDGED_CELLS = 5000
@@ -79,9 +77,18 @@ def read_labels(records: Joined, n_samples: int, options: PhenotypeOptions, mode
 
 
 def _varies_within_samples(records: Joined, term: Term) -> bool:
+    """Whether a column describes records: most samples have several levels, or those that do link most samples.
+
+    A few samples with records in two families only join those families.
+    """
     known = (term.codes >= 0) & (records.sample >= 0)
     levels = pd.Series(term.codes[known]).groupby(records.sample[known]).nunique()
-    return bool((levels > 1).mean() > _VARYING_SHARE)
+    if not (levels > 1).any():
+        return False
+    size = len(term.levels)
+    sets = linked_sets([(term.codes[known], size + records.sample[known])], size + records.sample.max() + 1)
+    linked = np.bincount(sets[:size]).max() > 2 and np.bincount(sets[size + levels.index]).max() > len(levels) / 2
+    return bool(linked or (levels > 1).mean() > 0.5)
 
 
 def _categories(table: pd.DataFrame, column: str) -> Term:

@@ -45,7 +45,11 @@ class HeldOut:
         expected = (each[chosen] / fit.link_slope + fit.adjusted.values.mean() for each in predicted.values())
         values = np.column_stack([observed, *expected])
         fixed, random = fit.effects.new_levels_parts(design, chosen, values)
-        return cls(fit, list(predicted), chosen, values, values - fixed, values - fixed - random)
+        # Of a prediction that only follows the fixed levels, rounding alone is left.
+        whole = (values - fixed).std(axis=0) < 1e-3 * values.std(axis=0)
+        whole[0] = False
+        left = (np.where(whole, fit.adjusted.values.mean(), values - part) for part in (fixed, fixed + random))
+        return cls(fit, list(predicted), chosen, values, *left)
 
     def of_samples(self, rows: Indices, without: Sequence[str] = ()) -> Self:
         """The part that is about some samples, less some methods."""

@@ -125,9 +125,10 @@ class Workload:
         samples, calls = len(source.samples), len(source.samples) * len(source.variants)
         # Quality control may write a second copy, without the markers that it drops.
         disk = 2 * packed_bytes(samples, len(source.variants), source.dosages)
-        packing = Cost("blockwise", _PACKING_SECONDS_A_GENOTYPE * calls, min(_PACKING_TASK_BYTES, 8 * calls), 0, disk)
         checks = checks_cost(samples, self.markers, source.dosages, self.options.pcs, memory)
-        steps = [Step("packing and QC", 0, packing), Step("checks", 0, checks)]
+        seconds, packing = _PACKING_SECONDS_A_GENOTYPE * calls + checks.seconds, min(_PACKING_TASK_BYTES, 8 * calls)
+        first = Cost(checks.solver, seconds, max(packing, checks.task_memory), checks.driver_memory, disk + checks.disk)
+        steps = [Step("packing and QC", 0, first)]
         if self.modelled:
             shape = Shape.of(self.modelled, self.markers, source.dosages, memory)
             steps.append(Step("gblup", shape.columns, plan_gblup(shape, self.options.solver_options()).cost))
@@ -143,7 +144,7 @@ class Workload:
         seconds = _MARKER_SECONDS * labels + _RECORD_SECONDS * shape.records + _CELL_SECONDS * cells
         steps.append(Step("tables", 0, Cost("", seconds, 0)))
         # The allocator keeps about as much as packing took.
-        held += _MARKER_BYTES * labels + _RECORD_BYTES * shape.records + _CELL_BYTES * cells + packing.task_memory
+        held += _MARKER_BYTES * labels + _RECORD_BYTES * shape.records + _CELL_BYTES * cells + packing
         steps = [replace(step, cost=replace(step.cost, driver_memory=step.cost.driver_memory + held)) for step in steps]
         return Plan(samples, self.markers, cores, memory, tuple(steps))
 

@@ -63,7 +63,7 @@ def checks_cost(samples: int, markers: int, dosages: bool, components: int, memo
     basis, widest = basis_bytes(samples, max(components, LEADING_COMPONENTS)), markers if components else surveyed
     whole = fits_in_task(samples, widest, dosages, memory - basis)
     sizes = (packed_bytes(samples, widest, dosages) + basis, 0) if whole else (0, basis)
-    solver = f"{surveyed:,} markers" + (f", and {components} principal components of all" if components else "")
+    solver = "blockwise" + (f", with {components} principal components" if components else "")
     return Cost(solver, seconds, *sizes, packed_bytes(samples, surveyed, dosages) * (surveyed < markers))
 
 

@@ -12,17 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elpgv_dist.arrays import Indices, Values, evenly, linked_sets
+from elpgv_dist.engine.jit import kernel
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.scoring import by_rows
+from elpgv_dist.engine.vectors import popcount
 from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.genotypes.source import as_dosages, spans
 
 LEAST_CORRELATION = 0.95
-_BITS, _SORTS, _NEIGHBOURS = 256, 32, 4
+_BITS, _NEIGHBOURS = 256, 48
 # Signatures differ in a share arccos(r) / pi of their bits. This allows for an r that missing calls cut to 0.65.
 _MOST_DIFFERING_BITS = 70
-_COMPARED_MARKERS, _FEWEST_SHARED = 1024, 50
-_PAIRS_A_TASK = 4096
+_COMPARED_MARKERS, _FEWEST_SHARED = 2048, 50
+_PAIRS_A_TASK = 1024
 
 Signatures = NDArray[np.uint8]
 
@@ -55,17 +57,25 @@ def _nearest(signatures: Signatures) -> Indices:
     """(pairs, 2): each sample with the most alike of its neighbours in any of the sorts, if that is alike enough."""
     random, words = np.random.default_rng(0), signatures.view(np.uint64)
     distance, nearest = np.full(len(words), _MOST_DIFFERING_BITS + 1), np.full(len(words), -1)
-    for _ in range(_SORTS):
-        order = np.argsort(signatures.take(random.permutation(_BITS // 8)[:8], axis=1).view(np.uint64)[:, 0])
-        ordered = np.ascontiguousarray(words[order].T)
-        for step in range(1, _NEIGHBOURS + 1):
-            bits = np.bitwise_count(ordered[:, step:] ^ ordered[:, :-step]).sum(axis=0, dtype=np.int16)
-            close = np.flatnonzero(bits <= _MOST_DIFFERING_BITS)
-            for own, other in (order[close], order[close + step]), (order[close + step], order[close]):
-                nearer = bits[close] < distance[own]
-                distance[own[nearer]], nearest[own[nearer]] = bits[close][nearer], other[nearer]
+    for first in range(signatures.shape[1]):
+        key = signatures.take([*random.permutation(signatures.shape[1])[:3], first], axis=1).view("<u4")[:, 0]
+        order = np.argsort(key, kind="stable")
+        _compare_neighbours(words[order], order, distance, nearest)
     found = np.flatnonzero(nearest >= 0)
     return np.unique(np.sort(np.column_stack([found, nearest[found]])), axis=0)
+
+
+@kernel
+def _compare_neighbours(words: NDArray[np.uint64], order: Indices, distance: Indices, nearest: Indices) -> None:
+    for i in range(len(order)):
+        for j in range(i + 1, min(i + 1 + _NEIGHBOURS, len(order))):
+            bits = 0
+            for k in range(_BITS // 64):
+                bits += popcount(words[i, k] ^ words[j, k])
+            if bits <= _MOST_DIFFERING_BITS:
+                for own, other in (order[i], order[j]), (order[j], order[i]):
+                    if bits < distance[own]:
+                        distance[own], nearest[own] = bits, other
 
 
 def _correlations(genotypes: Packed, pairs: Indices) -> Values:

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from elpgv_dist.arrays import Array, Floats, Indices, Mask
 from elpgv_dist.engine.jit import kernel
+from elpgv_dist.engine.vectors import popcount
 
 if TYPE_CHECKING:
     from elpgv_dist.engine.packed import Packed
@@ -63,14 +62,6 @@ def _bit_planes(packed: Packed, markers: Indices, rows: Indices) -> NDArray[np.u
     return planes.view(np.uint64)
 
 
-def _population_count(_context: Any, word: Any) -> Any:
-    """The number of bits set in a 64-bit word."""
-    return types.int64(types.uint64), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
-
-
-_ones: Any = intrinsic(_population_count)
-
-
 @kernel
 def _thin_bits(
     planes: NDArray[np.uint64], n_samples: int, order: Indices, starts: Indices, ends: Indices, r2: float
@@ -100,9 +91,9 @@ def _sums(planes: NDArray[np.uint64], i: int, j: int) -> tuple[int, int, int]:
     called = twos = squares = 0
     for word in range(planes.shape[2]):
         mask = planes[j, _CALLED, word]
-        called += _ones(planes[i, _CALLED, word] & mask)
-        twos += _ones(planes[i, _TWO, word] & mask)
-        squares += _ones(planes[i, _HOMOZYGOUS, word] & mask)
+        called += popcount(planes[i, _CALLED, word] & mask)
+        twos += popcount(planes[i, _TWO, word] & mask)
+        squares += popcount(planes[i, _HOMOZYGOUS, word] & mask)
     return called, 2 * twos - squares, squares
 
 
@@ -112,8 +103,8 @@ def _product(planes: NDArray[np.uint64], i: int, j: int) -> int:
     both = opposite = 0
     for word in range(planes.shape[2]):
         homozygous = planes[i, _HOMOZYGOUS, word] & planes[j, _HOMOZYGOUS, word]
-        both += _ones(homozygous)
-        opposite += _ones(homozygous & (planes[i, _TWO, word] ^ planes[j, _TWO, word]))
+        both += popcount(homozygous)
+        opposite += popcount(homozygous & (planes[i, _TWO, word] ^ planes[j, _TWO, word]))
     return both - 2 * opposite
 
 

@@ -141,10 +141,11 @@ def _accuracy(trait: TraitView) -> str:
     else:
         where = f"{trait.result.splits:,} splits, each trained on about {trait.result.training_samples:,.0f} samples"
     text = f"{who} reaches r = {score.r:z.2f}{error} in {where}."
-    for other in {"ensemble", "gebv"}.intersection(trait.scores) - {trait.lead}:
-        text += f" {_NAMES[other]} reaches {trait.scores[other].r:z.2f}."
     for cohort, scores in list(trait.cohorts.items())[1:]:
         text += f" For {COHORTS[cohort or '']}, which are usually easier, it is {scores[run.lead].r:z.2f}."
+    who = f" in {COHORTS[trait.cohort]}" if trait.cohort else ""
+    for other in {"ensemble", "gebv"}.intersection(trait.scores) - {trait.lead}:
+        text += f" {_NAMES[other]} reaches {trait.scores[other].r:z.2f}{who}."
     for cohort, scores in trait.cohorts.items():
         for name in sorted(scores.keys() & (_BASELINES if cohort == trait.cohort else ["own_mean"])):
             text += f" With no markers, {_BASELINES[name]} gives {scores[name].r:z.2f}."

@@ -40,7 +40,7 @@ def test_the_same_command_returns_at_once_and_another_needs_overwrite(herd, elpg
     warned = json.loads(Path("cv/summary.json").read_text())["warnings"]
     assert sum("bayesa was not stable" in warning for warning in warned) == 1
     metrics = pd.read_csv("cv/metrics.csv")
-    assert list(metrics) == ["trait", "split", "method", "r", "rmse", "slope"]
+    assert list(metrics) == ["trait", "split", "method", "r", "r_within", "rmse", "slope"]
     assert list(metrics["method"]) == 3 * ["gblup", "bayesa", "bayesb", "bayescpi", "ensemble", "gebv"]
     again = elpgv(f"{line} --workers 1 --memory 1GB")
     assert "already holds the results" in again.stderr

@@ -97,7 +97,7 @@ def test_what_an_earlier_release_wrote_is_ours(herd, released):
     assert zarr.open_group(released / "kinship.zarr")["sample_id"].shape == (len(herd.ids),)
     for path in released.rglob("summary.json"):
         os.utime(path)
-    options = {"traits": ["milk"], "methods": ["gblup"], "overwrite": True, "workers": 1}
+    options = {"traits": ["milk"], "factors": ["sex"], "methods": ["gblup"], "overwrite": True, "workers": 1}
     ed.fit(herd.bed, herd.table, out=released / "fit", **options)
     ed.simulate(samples=20, variants=30, out=released / "herd", overwrite=True, workers=1)
     assert not list(released.glob("*/replaced-*"))

@@ -9,7 +9,7 @@ import pytest
 import elpgv_dist as ed
 from elpgv_dist.pipeline.session import Resources, open_session
 
-OPTIONS = {"traits": ["milk"], "methods": ["gblup", "rkhs"], "workers": 1}
+OPTIONS = {"traits": ["milk"], "factors": ["sex"], "methods": ["gblup", "rkhs"], "workers": 1}
 
 
 def damage(path, way):

@@ -317,14 +317,21 @@ def test_adjusted_phenotypes_and_levels_that_training_never_saw(medium):
     assert effects.slopes == pytest.approx([0.1], abs=0.015)
     assert effects.average == pytest.approx(y[~held_out & (design.individual < medium.n)].mean(), abs=0.15)
 
-    rows, means = effects.adjusted_means(design, y, ~held_out)
+    def adjusted_means(values, records):
+        chosen = np.flatnonzero(records & design.genotyped)
+        left = effects.remainder(design, values)[chosen]
+        left -= effects.new_levels_parts(design, chosen, left).sum(axis=0)
+        rows, own = np.unique(design.individual[chosen], return_inverse=True)
+        return rows, np.bincount(own, design.weight[chosen] * left) / np.bincount(own, design.weight[chosen])
+
+    rows, means = adjusted_means(y, ~held_out)
     assert np.array_equal(rows, fit.adjusted.rows) and means == pytest.approx(fit.adjusted.values)
     variances = fit.details["variances"]
     precision = 1 / (variances["sample"] + variances["residual"] / np.bincount(design.individual, design.weight)[rows])
     assert fit.adjusted.precision == pytest.approx(precision / precision.mean())
 
-    rows, means = effects.adjusted_means(design, y, held_out)
-    assert effects.adjusted_means(design, y + 100 * new_site, held_out)[1] == pytest.approx(means, abs=1e-3)
+    rows, means = adjusted_means(y, held_out)
+    assert adjusted_means(y + 100 * new_site, held_out)[1] == pytest.approx(means, abs=1e-3)
     assert correlation(means, medium.trait(0.8, 1)[0][rows]) > 0.6
 
 

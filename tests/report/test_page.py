@@ -120,7 +120,7 @@ def test_a_stray_new_sample_does_not_decide_the_verdict(analyse):
         return ed.cross_validate(bed, pd.concat([again, table.drop(again.index[0])]), **options)
 
     result, folder = analyse(with_one_newcomer, methods=["gblup"], test_on="year=2025")
-    r = result.metrics.set_index("split")["r"]["already_tested"]
+    r = result.metrics.set_index(["split", "method"])["r"]["already_tested", "gblup"]
     assert f"correlate {r:.2f} with the phenotypes of samples that have training records" in Page(folder).text
     assert "Only 1 of the tested samples had no training records" in Page(folder).text
     assert ["new", "gblup", "1"] in [line.split()[:3] for line in repr(result).splitlines()]
@@ -136,7 +136,7 @@ def test_chains_too_short_to_judge_are_not_called_stable(fit, cv):
 def test_the_printed_standard_error_is_the_reports(cv):
     se = cv[0].comparison.query("trait == 'milk' and method == 'ensemble'")["se_corrected"].item()
     line = next(line for line in repr(cv[0]).splitlines() if line.startswith("ensemble"))
-    assert line.split()[2] == f"{se:.3f}"
+    assert line.split()[3] == f"{se:.3f}"
     assert f"{se:.3f}" in Page(cv[1], 1).cells
 
 
@@ -146,3 +146,24 @@ def test_records_without_a_value_are_mentioned_only_if_there_are_any(fit, analys
 
     assert "no usable value" in Page(fit[1]).text
     assert "no usable value" not in Page(analyse(with_whole_records, methods=["gblup"])[1]).text
+
+
+def test_the_headline_is_about_the_list_that_is_shown(analyse):
+    result, folder = analyse(ed.fit, methods=["gblup", "rkhs"])
+    figures = {"out_of_fold_r": {"ensemble": 0.71, "gebv": 0.28, "gblup": 0.28, "rkhs": 0.7}}
+    replace(result, traits={"milk": replace(result.traits["milk"], **figures)}).save(folder.with_name("other"))
+    text = Page(folder.with_name("other")).text
+    assert "The breeding values correlate about 0.28" in text
+    order = ["What is the model?", "fixed effects of sex", "as a share of", "What was flagged?", "Top candidates"]
+    places = [text.index(part) for part in [*order, "over the mean", "Structure", "Residuals by sex", "Weights"]]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize(("traits", "shown"), [(["milk"], True), (["milk", "sick"], False)])
+def test_flagged_samples_are_counted_but_not_named_beside_a_disease(analyse, traits, shown):
+    def with_a_typo(bed, table, **options):
+        return ed.fit(bed, table.assign(milk=table["milk"].mask(table.index == 5, 230)), **options)
+
+    text = Page(analyse(with_a_typo, traits, ["gblup"])[1], 1).text
+    assert "Outlier (1, set aside)" in text
+    assert ("=1+<i>005</i> 230, where" in text) == shown

@@ -4,20 +4,38 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from elpgv_dist.clusters.threads import ThreadRunner
+from elpgv_dist.engine.packing import pack
 from elpgv_dist.errors import InputError
+from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.methods import samples
 from elpgv_dist.methods.boosting import Boosting, Trees
 from elpgv_dist.methods.boosting.growing import grow
+from elpgv_dist.methods.missing_calls import CallDistribution
 
 MARKERS = np.arange(1, 240, 2)
 
 
-def test_our_kernel_equals_lightgbm(either_study):
-    booster = grow(Boosting(trees=80), either_study.genotypes, MARKERS, either_study.column(weighted=True).adjusted, 1)
-    trees = Trees.from_lightgbm(booster.model_to_string(), MARKERS, 5.0, 2.0)
-    expected = 5 + 2 * booster.predict(either_study.z[:, MARKERS], num_threads=1)
+@pytest.mark.parametrize("dosages", [False, True])
+def test_our_kernel_equals_lightgbm(make_study, dosages):
+    study = make_study(dosages=dosages, missing=0)
+    calls = CallDistribution.of(study.genotypes, MARKERS, study.training)
+    booster = grow(Boosting(trees=80), study.genotypes, calls, study.column(weighted=True).adjusted, 1)
+    trees = Trees.from_lightgbm(booster.model_to_string(), calls, 5.0, 2.0)
+    expected = 5 + 2 * booster.predict(study.z[:, MARKERS], num_threads=1)
     assert expected.std() > 0.5
-    np.testing.assert_allclose(trees.score(either_study.genotypes, np.arange(400)), expected, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(trees.score(study.genotypes, np.arange(400)), expected, rtol=0, atol=1e-12)
+
+
+def test_a_missing_call_scores_as_the_mean_over_the_calls_that_it_could_be(study):
+    trees, marker = study.fit(Boosting(trees=30, leaves=2))[0].model, study.causal[0]
+    calls = np.repeat(np.maximum(study.calls[:, :1], 0), 4, axis=1)
+    calls[marker] = 0, 1, 2, -1
+    packed = pack(array_source(calls), study.folder / "four", ThreadRunner(1), study.genotypes.means)
+    *known, missing = trees.score(packed, np.arange(4))
+    counts = np.bincount(study.calls[marker, study.training] + 1)[1:]
+    assert np.ptp(known) > 0.05
+    assert missing == pytest.approx(np.average(known, weights=counts), abs=0.01 * np.ptp(known))
 
 
 def test_building_and_scoring_in_pieces_changes_nothing(study, monkeypatch):

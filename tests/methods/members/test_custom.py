@@ -10,7 +10,9 @@ from elpgv_dist.methods.custom import Custom
 from elpgv_dist.methods.registry import model_from_arrays
 
 
-def test_a_regressor_gets_allele_counts_and_weights(either_study):
+@pytest.mark.parametrize("dosages", [False, True])
+def test_a_regressor_gets_allele_counts_and_weights(make_study, dosages):
+    either_study = make_study(dosages=dosages, missing=0)
     column, counts = either_study.column(weighted=True), either_study.z + either_study.genotypes.means
     (estimate,) = either_study.fit(Custom("ridge", Ridge(50)), column)
     expected = Ridge(50).fit(counts[either_study.training], column.adjusted.values, column.adjusted.precision)
@@ -41,7 +43,7 @@ def test_a_pipeline_is_cloned_and_seeded(study):
 def test_little_memory_keeps_the_best_markers_and_says_so(study):
     (estimate,) = study.fit(Custom("ridge", Ridge()), memory=400_000)
     assert estimate.details["markers"] < 60 and not estimate.details["all_markers"]
-    assert set(study.causal) <= set(estimate.model.markers)
+    assert set(study.causal) <= set(estimate.model.calls.markers)
 
 
 def test_it_is_never_stored(study):

@@ -8,8 +8,12 @@ from elpgv_dist.methods.rkhs import KernelModel, Rkhs, kernel, solvers
 from elpgv_dist.mixed.spectral import Spectrum
 
 
-def gaussians(z, landmarks):
-    distances = squareform(pdist(z, "sqeuclidean")) / np.median(pdist(z[landmarks], "sqeuclidean"))
+def gaussians(study, landmarks):
+    """Each missing call adds its marker's variance to the distances of its sample."""
+    calls = np.where(study.calls < 0, np.nan, study.calls)
+    added = np.nanvar(calls, axis=1) @ np.isnan(calls)
+    distances = squareform(pdist(study.z, "sqeuclidean")) + added + added[:, None]
+    distances /= np.median(distances[np.ix_(landmarks, landmarks)][np.triu_indices(len(landmarks), 1)])
     return np.mean([np.exp(-h * distances) for h in (0.2, 1, 5)], axis=0)
 
 
@@ -36,7 +40,7 @@ def test_columns_on_a_shared_and_on_their_own_decomposition_equal_the_textbook(e
     columns += [study.column(rows=np.setdiff1d(study.training, np.arange(fold, 320, 10))) for fold in range(8)]
     estimates = study.fit(Rkhs(), *columns)
     assert decomposed == [320, 200]
-    K = gaussians(study.z, study.training)
+    K = gaussians(study, study.training)
     for k in (0, 1, 8):
         np.testing.assert_allclose(estimates[k].values, textbook_blup(K, columns[k].adjusted), atol=5e-3)
 
@@ -45,7 +49,7 @@ def test_the_low_rank_fit_is_the_blup_of_the_nystrom_kernel(study, monkeypatch):
     monkeypatch.setattr(solvers, "band_rows", lambda count: 70)
     column, landmarks = study.column(weighted=True), np.arange(0, 320, 4)
     (estimate,) = study.fit(Rkhs(landmarks=80), column)
-    C = gaussians(study.z, landmarks)[:, landmarks]
+    C = gaussians(study, landmarks)[:, landmarks]
     expected = textbook_blup(C @ np.linalg.solve(C[landmarks], C.T), column.adjusted)
     np.testing.assert_allclose(estimate.values, expected, atol=5e-3)
 
