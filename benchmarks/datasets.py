@@ -55,7 +55,7 @@ REAL = {
         "sheep_horns/sheep_phenotypes.txt",
         "IID",
         "pheno_2",
-        {"case": "2", "control": "1"},
+        {"case": "2", "control": "1", "ignore": ["Horn_Type (Tracy)"]},
     ),
     "soynam": Real(
         "soynam/soynam_geno.csv.gz",

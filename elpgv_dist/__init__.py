@@ -10,7 +10,7 @@ from typing import Any
 
 from elpgv_dist.errors import ConvergenceWarning, InputError, RunError
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "CrossValidation": "results.analyses",
