@@ -43,6 +43,7 @@ def typo(options):
     right = top(clean)
     print_header("One mouse's weight times 10", "Of the top 50, unchanged")
     print_row("default", len(top(typed) & right))
+    print_row("no typo, another seed", len(top(clean, seed=2) & right))
     print_row("--keep-outliers", len(top(typed, keep_outliers=True) & right))
 
 

@@ -27,7 +27,10 @@ WHOLE = "all records"
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """One trait and one outer split. `trainable` and `testable` mark the records that may be used on either side."""
+    """One trait and one outer split. `trainable` and `testable` mark the records that may be used on either side.
+
+    `dealt` is the same before any record was set aside.
+    """
 
     design: Design
     trait: Trait
@@ -35,6 +38,7 @@ class Partition:
     split: Split
     trainable: Mask
     testable: Mask
+    dealt: Partition | None = None
 
     def training(self, without: Indices | None = None) -> Mask:
         """The training records, less those of an inner fold. Ungenotyped checks are in every training set."""
@@ -54,7 +58,13 @@ class Partition:
         rest = replace(self, trainable=trainable_records(self.design, self.trait, trainable), testable=testable)
         training, test = (self.design.genotyped_rows(records) for records in (rest.training(), rest.test()))
         inner = [fold for whole in self.split.inner if len(fold := np.intersect1d(whole, training))]
-        return replace(rest, split=Split(self.split.name, training, test, inner))
+        return replace(rest, split=Split(self.split.name, training, test, inner), dealt=self)
+
+    def dealt_rows(self, without: Indices | None = None) -> Indices:
+        """The samples that were dealt to a training set. They seed it, so setting one aside leaves the draws alike."""
+        dealt = self.dealt or self
+        fold = None if without is None else next(fold for fold in dealt.split.inner if without[0] in fold)
+        return self.design.genotyped_rows(dealt.training(fold))
 
 
 def partitions_of(inputs: Inputs, passed: Mask, options: Options) -> Iterator[Partition]:
@@ -208,9 +218,9 @@ class Splits:
 def split(partitions: list[Partition], options: Options) -> Splits:
     """The partitions' columns. Equal ones, such as a pair of folds left out in either order, are one."""
     table, model = _ColumnTable(options.model), options.model
-    outer = [table.add(each, each.training(), _scored(each, options), options.splits is None) for each in partitions]
+    outer = [table.add(each, None, _scored(each, options), options.splits is None) for each in partitions]
     inner = [
-        [table.add(each, each.training(fold), fold) for fold in each.split.inner if model.has_inner_folds(each.family)]
+        [table.add(each, fold, fold) for fold in each.split.inner if model.has_inner_folds(each.family)]
         for each in partitions
     ]
     return Splits(partitions, table.columns, outer, inner)
@@ -237,9 +247,9 @@ class _ColumnTable:
         self.columns: list[Column] = []
         self._numbers: dict[str, int] = {}
 
-    def add(self, partition: Partition, training: Mask, scored: Indices, keep: bool = False) -> int:
-        """Return the number of the column with this training set, which will score these rows among others."""
-        trait, design = partition.trait, partition.design
+    def add(self, partition: Partition, fold: Indices | None, scored: Indices, keep: bool = False) -> int:
+        """Return the number of the column that trains without this fold, and will score these rows among others."""
+        trait, design, training = partition.trait, partition.design, partition.training(fold)
         number = self._numbers.setdefault(fingerprint(trait.name, np.packbits(training)), len(self.columns))
         if number < len(self.columns):
             column = self.columns[number]
@@ -251,7 +261,7 @@ class _ColumnTable:
                 f"{trait.name!r} has one value in all {len(rows):,} samples of a training set, since the few that "
                 "differ are held out; use more records or smaller groups, or --ensemble-rule mean (no inner folds)"
             )
-        seed = int(fingerprint(self.model.seed, trait.name, rows), 16) % 2**31
+        seed = int(fingerprint(self.model.seed, trait.name, partition.dealt_rows(fold)), 16) % 2**31
         family = Continuous() if self.model.linear else partition.family
         self.columns.append(Column(trait.name, family, Response.of(design, trait.values, training), scored, seed, keep))
         return number
