@@ -146,14 +146,20 @@ def _score(
     if not confirmed and not _has_training_samples(model, source):
         raise unconfirmed(source, match)
     design = _covariates(model, source, request)
-    scores, called, components = score(model, with_sums(source, match.sums), match, session, settings)
+    scores, called, components, known = score(model, with_sums(source, match.sums), match, session, settings)
     tables = [
-        prediction_table(name, trait, source.samples, scores[name], _offsets(trait, design, components), components)
+        prediction_table(
+            name, trait, source.samples, scores[name], _offsets(trait, design, components), components, known
+        )
         for name, trait in model.traits.items()
     ]
     if not confirmed:
         pairs = [(table["gebv"].fillna(table["ensemble"]), table["phenotype_adjusted"]) for table in tables]
         check_training_samples(source, match, [(values.to_numpy(), known.to_numpy()) for values, known in pairs])
+    if model.signatures and (others := int(np.sum(pd.Index(source.samples).isin(model.signatures.samples) & ~known))):
+        logger.warning(
+            "%d sample(s) have a training sample's ID but other genotypes, so they get no sample effect.", others
+        )
     sparse = int(np.sum(called < request.min_overlap * len(model.variants)))
     if sparse:
         text = "%d sample(s) have calls at under %.0f%% of the model's markers, so their values are drawn to the mean."

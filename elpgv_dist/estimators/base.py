@@ -21,6 +21,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.genotypes.source import Source
+from elpgv_dist.mixed.effects import OtherEffects
 from elpgv_dist.pipeline.options import DEFAULT_SEED
 from elpgv_dist.pipeline.scoring import score
 from elpgv_dist.pipeline.session import Resources, open_session
@@ -47,7 +48,7 @@ class Estimator(BaseEstimator, ABC):
     random_state
         The seed, as in `elpgv_dist.fit`; or a `RandomState` or None, from which one is drawn.
     pcs, keep_outliers
-        As in `elpgv_dist.fit`.
+        As in `elpgv_dist.fit`. A regressor predicts at average components, and a classifier at each sample's own.
     workers, memory, work_dir
         As in `elpgv_dist.fit`. There is one worker by default, since searches run their own fits side by side.
 
@@ -122,12 +123,14 @@ class Estimator(BaseEstimator, ABC):
         members = {name: each for name, each in self._trait.models.items() if name != RELIABILITY}
         model = replace(model, traits={_TRAIT: replace(self._trait, models=members)})
         with open_session(Resources(**self._resources())) as session:
-            scores, _, _ = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
-        return self._trait.blend.genetic_values(scores[_TRAIT])
-
-    def _prediction(self, X: ArrayLike) -> Values:
-        ensemble = self._genetic_values(X)["ensemble"]
-        return self._trait.blend.calibration.prediction(ensemble)
+            scores = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
+        values = self._trait.blend.genetic_values(scores.values[_TRAIT])
+        offsets = (
+            OtherEffects.from_arrays(self._trait.fixed).offsets_with(None, scores.components)
+            if self._trait.fixed
+            else None
+        )
+        return values | self._trait.blend.calibration.columns(values["ensemble"], offsets)
 
     @property
     def _trait(self) -> TraitModel:
@@ -152,7 +155,8 @@ class Regressor(RegressorMixin, Estimator):
 
     def predict(self, X: ArrayLike) -> Values:
         """Each sample's value on the trait's scale."""
-        return self._prediction(X)
+        ensemble = self._genetic_values(X)["ensemble"]
+        return self._trait.blend.calibration.prediction(ensemble)
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -175,7 +179,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: ArrayLike) -> Values:
         """The chance of each of `classes_`, at the training set's share of cases."""
-        case = self._prediction(X)
+        case = self._genetic_values(X)["probability"]
         return np.column_stack([1 - case, case])
 
     def predict(self, X: ArrayLike) -> Array:

@@ -41,8 +41,9 @@ def meets(records: Joined, conditions: Sequence[str], option: str) -> Mask:
             met &= ~_equal(records, name, [value], option) & (records.term(name, option).codes >= 0)
         else:
             term = records.term(name, option)
+            # A day is compared with a year by its own year.
             *keys, limit = _sort_keys([*term.levels, value], name, option)
-            met &= np.array([*(_COMPARISONS[sign](key, limit) for key in keys), False])[term.codes]
+            met &= np.array([*(_COMPARISONS[sign](key[: len(limit)], limit) for key in keys), False])[term.codes]
     for name, values in wanted.items():
         met &= _equal(records, name, values, option)
     if not met.any():

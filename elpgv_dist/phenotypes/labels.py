@@ -14,18 +14,17 @@ from elpgv_dist.phenotypes.conditions import in_order
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.options import PhenotypeOptions, as_texts
 from elpgv_dist.phenotypes.records import Term
-from elpgv_dist.tables.cells import is_missing, is_number, spelling
+from elpgv_dist.tables.cells import MISSING_LABELS, is_missing, is_number, spelling
 from elpgv_dist.tables.headings import role
 from elpgv_dist.tables.reading import columns_like
 
-# Whole numbers with more values than this are taken for a measurement.
-_MOST_NUMBERED_LEVELS = 50
+_MOST_UNUSED = 200
 _JUDGED_CELLS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Unused:
-    """A column of categories that the model lacks. It is `text` or whole numbers, and perhaps `named` by an option."""
+    """A column of categories that the model lacks. It is `text` or numbers, and perhaps `named` by an option."""
 
     term: Term
     text: bool
@@ -102,7 +101,8 @@ def _families(records: Joined, n_samples: int, groups: Sequence[Term]) -> Texts:
     headed = [_categories(table, name) for table in records.tables for name in table if role(name) == "family"]
     families, known = np.full(n_samples, "", object), records.sample >= 0
     for term in [*headed, *groups][:1]:
-        families[records.sample[known]] = np.array([*map(spelling, term.levels), ""], object)[term.codes[known]]
+        names = ("" if level in MISSING_LABELS else spelling(level) for level in term.levels)
+        families[records.sample[known]] = np.array([*names, ""], object)[term.codes[known]]
     return families
 
 
@@ -111,7 +111,7 @@ def _unused(
 ) -> tuple[Unused, ...]:
     if "all" in map(str.lower, ignore):
         return ()
-    ignored, found = records.expand(ignore, "--ignore"), []
+    ignored, found = records.expand(ignore, "--ignore"), list[Unused]()
     for table in records.tables:
         passed = {column for name in (*ignored, *modelled, *records.id_columns) for column in columns_like(table, name)}
         chosen = {column for name in named for column in columns_like(table, name)}
@@ -119,7 +119,8 @@ def _unused(
             some = table[column].iloc[:: len(table) // _JUDGED_CELLS + 1].unique()
             some = [cell for cell in some if not is_missing(cell)]
             text = 2 * sum(map(is_number, some)) < len(some)
-            whole = len(some) <= _MOST_NUMBERED_LEVELS and all(spelling(c).isdigit() for c in some if is_number(c))
-            if (text or whole) and 1 < table[column].nunique() <= 0.6 * len(table):
-                found.append(Unused(_categories(table, column), text, column in chosen))
+            most = 0.6 if text else 0.2
+            if len(found) < _MOST_UNUSED and 0 < len(some) <= most * len(table) + 1:
+                term = _categories(table, column)
+                found += [Unused(term, text, column in chosen)] * (1 < len(term.levels) <= most * len(table))
     return tuple(found)

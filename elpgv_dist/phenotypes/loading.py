@@ -253,6 +253,8 @@ def _select(
         # Checks help to estimate the other effects. With no such effect they have nothing to give.
         "not_genotyped": ungenotyped & (not (options.covariates or options.factors or options.random)),
     }
+    if options.forward:
+        reasons["no_forward_value"] = records.term(options.forward, "--forward").codes < 0
     kept, dropped = np.ones(len(ungenotyped), dtype=bool), {}
     for reason, unwanted in reasons.items():
         dropped[reason] = int((kept & unwanted).sum())

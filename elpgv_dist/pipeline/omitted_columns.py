@@ -13,8 +13,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
-from elpgv_dist.arrays import Mask
+from elpgv_dist.arrays import Array, Mask, Values
 from elpgv_dist.columns import Column, Response
 from elpgv_dist.engine.kinship import cross_product
 from elpgv_dist.engine.packed import Packed
@@ -42,7 +43,7 @@ _LEAST_SHARE, _LEAST_SHARE_OF_NUMBERS, _CHANCE = 0.02, 0.05, 0.001
 # The likelihood-ratio statistic of one variance, at p = 0.0005.
 _SIGNIFICANT = 10.8
 _MOST_COLUMNS, _MOST_SAMPLES, _MOST_RECORDS, _RUNS = 8, 600, 6000, 30
-_FEWEST_SAMPLES = 20
+_FEWEST_SAMPLES, _FEW_LEVELS = 20, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +103,25 @@ def _suspects(partition: Partition, columns: Sequence[Unused]) -> list[_Finding]
     left = residuals(design, partition.trait.values, records)
     for column in columns:
         codes = column.term.codes[records]
-        share, between = share_between(codes, left), len(np.unique(codes)) - 1
+        share, between = (
+            share_between(codes, left if column.text else _less_trend(column.term, codes, left)),
+            len(np.unique(codes)) - 1,
+        )
         least = _LEAST_SHARE if column.text else _LEAST_SHARE_OF_NUMBERS
         if share >= least and not is_nested(codes, design.individual[records]):
             f = 1 + share / max(1 - share, 1e-12) * (len(codes) - 1) / between
             found += [_Finding(partition, column, share)] * bool(fdtrc(between, len(codes) - between - 1, f) < _CHANCE)
     return sorted(found, key=lambda each: (not each.column.text, -each.share))[:_MOST_COLUMNS]
+
+
+def _less_trend(term: Term, codes: Array, left: Values) -> Values:
+    """Many numbers may be another trait's, which explains the residuals by a smooth curve. A herd's number does not."""
+    numbers = pd.to_numeric(pd.Series(term.levels).str.replace(",", "."), errors="coerce")
+    if len(numbers) <= _FEW_LEVELS:
+        return left
+    places, known = numbers.rank(pct=True).fillna(0).to_numpy()[codes], numbers.notna().to_numpy()[codes]
+    curve = np.column_stack([np.vander(places, 6), known])
+    return left - curve @ np.linalg.lstsq(curve, left)[0]
 
 
 def _subset(partition: Partition, term: Term) -> Mask:

@@ -84,8 +84,8 @@ class ModelOptions:
         return self.ensemble_rule == "out-of-fold" and len(self.methods) > 1
 
     def has_inner_folds(self, family: Family) -> bool:
-        """Whether the weights need them, or the calibration does."""
-        return self.inner_folds or (self.ensemble_rule == "out-of-fold" and family.needs_calibration)
+        """Whether the weights need them, or the calibration does, or the percentiles along the components."""
+        return self.inner_folds or (family.needs_calibration and (self.ensemble_rule == "out-of-fold" or self.pcs > 0))
 
 
 @dataclass(frozen=True)

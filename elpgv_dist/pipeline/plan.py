@@ -112,7 +112,6 @@ class Workload:
     def unsplit(cls, inputs: Inputs, options: Options) -> Workload:
         """One column a trait, which is the least that a run takes. It shows what can't work before QC has begun."""
         phenotypes, columns, everyone = inputs.phenotypes, [], np.arange(len(inputs.source.samples))
-        check_components(options.model.pcs, len(everyone), len(inputs.source.variants))
         for trait in phenotypes.traits:
             response = Response.of(phenotypes.design, trait.values, check_splittable(inputs, trait, options))
             columns.append(Column(trait.name, inputs.families[trait.name], response, everyone, 0, not options.splits))
@@ -125,6 +124,7 @@ class Workload:
         samples, calls = len(source.samples), len(source.samples) * len(source.variants)
         # Quality control may write a second copy, without the markers that it drops.
         disk = 2 * packed_bytes(samples, len(source.variants), source.dosages)
+        check_components(self.options.pcs, samples, self.markers)
         checks = checks_cost(samples, self.markers, source.dosages, self.options.pcs, memory)
         seconds, packing = _PACKING_SECONDS_A_GENOTYPE * calls + checks.seconds, min(_PACKING_TASK_BYTES, 8 * calls)
         first = Cost(checks.solver, seconds, max(packing, checks.task_memory), checks.driver_memory, disk + checks.disk)

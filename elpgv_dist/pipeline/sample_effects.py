@@ -10,7 +10,7 @@ from elpgv_dist.results.blend import Blend
 
 
 def sample_effects(fit: SplitFit, blend: Blend) -> Values:
-    """What to add to each sample's ensemble; 0 unless it has repeated training records.
+    """What to add to each sample's ensemble; 0 unless it was trained on, and some samples have repeated records.
 
     Its value is m + v / (v + e) (y - m), for its adjusted mean y with the error variance e. m is its prediction from
     the inner folds, which never saw its records, and v the variance of what such predictions miss. Without inner folds
@@ -32,4 +32,4 @@ def sample_effects(fit: SplitFit, blend: Blend) -> Values:
     weights = 1 / (variance + errors)
     left, level = y - predicted - np.average(y - predicted, weights=weights), np.average(y - fitted, weights=weights)
     effects[rows] = y - errors * weights * left - level - fitted
-    return effects * (counts > 1)
+    return effects

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from elpgv_dist.arrays import Array, Indices, Values
+from elpgv_dist.arrays import Array, Indices, Mask, Values
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.packing import repack
 from elpgv_dist.engine.scoring import stream_scores
@@ -27,18 +28,32 @@ Key = tuple[str, str]
 """A trait, and one of its models."""
 
 
-def score(
-    model: TrainedModel, source: Source, match: Match, session: Session, key: str
-) -> tuple[dict[str, dict[str, Array]], Indices, Array | None]:
-    """Every sample's value by each trait's models, how many of the markers it has calls at, and any components.
+class Scores(NamedTuple):
+    """Each sample's `values` by trait and model, the markers that it is `called` at, and any principal `components`.
+
+    It is `known` if it has the ID and the genotypes of a training sample that has a sample effect.
+    """
+
+    values: dict[str, dict[str, Array]]
+    called: Indices
+    components: Array | None
+    known: Mask
+
+
+def score(model: TrainedModel, source: Source, match: Match, session: Session, key: str) -> Scores:
+    """Score every sample.
 
     All the additive models share one pass over the genotypes. `key` is the model's fingerprint, for the checkpoints.
     """
     models, means = _usable_models(model), model.variants["mean"].to_numpy()
     additive = {name: each.effects for name, each in models.items() if isinstance(each, Additive)}
     others = {name: each for name, each in models.items() if name not in additive}
-    loadings = np.empty((len(means), 0), np.float32) if model.loadings is None else model.loadings
-    effects = np.column_stack([loadings, *additive.values()])
+    none = np.empty((len(means), 0), np.float32)
+    loadings, probes = (
+        none if model.loadings is None else model.loadings,
+        model.signatures.probes if model.signatures else none,
+    )
+    effects = np.column_stack([loadings, probes, *additive.values()])
     if others:
         packed = _aligned(source, match, means, session)
         scorers: list[Callable[..., Array]] = [partial(packed.multiply, effects)]
@@ -47,10 +62,12 @@ def score(
         values, called = _in_pieces(scorers, packed.n_samples, workspace), packed.n_markers - packed.sample_missing
     else:
         values, called = stream_scores(source, match, means, effects, session.runner)
+    components, signed, values = np.split(values, np.cumsum([loadings.shape[1], probes.shape[1]]), axis=1)
+    known = model.signatures.recognise(source.samples, signed) if model.signatures else np.zeros(len(values), bool)
     scores: dict[str, dict[str, Array]] = {}
-    for (trait, member), column in zip([*additive, *others], values.T[loadings.shape[1] :], strict=True):
+    for (trait, member), column in zip([*additive, *others], values.T, strict=True):
         scores.setdefault(trait, {})[member] = column
-    return scores, called, None if model.loadings is None else values[:, : loadings.shape[1]]
+    return Scores(scores, called, None if model.loadings is None else components, known)
 
 
 def _aligned(source: Source, match: Match, means: Values, session: Session) -> Packed:

@@ -13,7 +13,7 @@ from elpgv_dist import limits
 from elpgv_dist.arrays import Indices, Mask
 from elpgv_dist.columns import Column, Response
 from elpgv_dist.errors import InputError
-from elpgv_dist.evaluation.splits import Split, outer_pool, outer_splits, single_split
+from elpgv_dist.evaluation.splits import DEFAULT_FOLDS, Split, outer_pool, outer_splits, single_split
 from elpgv_dist.families import Continuous, Family
 from elpgv_dist.phenotypes.loading import Phenotypes
 from elpgv_dist.phenotypes.records import Design, Term, Trait
@@ -109,9 +109,14 @@ def _record_splits(
     elif phenotypes.test_records is not None:
         yield "test", usable & ~phenotypes.test_records, usable & phenotypes.test_records
     elif labels.forward is not None:
-        yield from _forward_splits(design, trait, usable & (labels.forward.codes >= 0), labels.forward)
+        yield from _forward_splits(design, trait, usable, labels.forward)
     elif labels.trials is not None and options.splits is not None:
         records, seed = np.flatnonzero(usable & design.genotyped), options.model.seed
+        levels, folds = len(np.unique(labels.trials.codes[records])), options.splits.folds or DEFAULT_FOLDS
+        if options.splits.test_fraction is None and levels < folds:
+            raise InputError(
+                f"--group {labels.trials.name} has {levels} levels with {trait.name!r}; give --folds {levels}"
+            )
         for split in outer_splits(records, **options.splits.dealing, groups=labels.trials.codes, seed=seed):
             tested = np.bincount(split.test, minlength=len(usable)) > 0
             hidden = tested | np.isin(labels.trials.codes, np.setdiff1d(labels.trials.codes[tested], -1))

@@ -78,7 +78,6 @@ def check_components(count: int, samples: int, markers: int) -> None:
 
 def find_structure(genotypes: Packed, ids: Texts, options: ModelOptions, workspace: Workspace) -> Structure:
     n, p = genotypes.n_samples, genotypes.n_markers
-    check_components(options.pcs, n, p)
     survey = repack(genotypes, workspace.folder / "survey", workspace.runner, markers=evenly(p, survey_markers(n, p)))
     leading = principal_components(survey, LEADING_COMPONENTS, workspace.within("leading"), _SURVEY_STEPS).scores
     components = principal_components(genotypes, options.pcs, workspace) if options.pcs else None

@@ -1,4 +1,4 @@
-"""Gross outliers, such as a weight typed ten times too large; and records that were entered twice.
+"""Gross outliers, such as a weight typed ten times too large.
 
 An outlier is judged on a robust scale that follows the trait's skew. It is kept if others who share its level, its
 ancestry or a rare allele lie far out too.
@@ -15,28 +15,36 @@ import pandas as pd
 from elpgv_dist.arrays import Indices, Mask, Values
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.engine.packed import Packed
+from elpgv_dist.errors import quoted
 from elpgv_dist.genotypes.source import as_dosages, spans
 from elpgv_dist.phenotypes.records import Design
-from elpgv_dist.quality.residuals import level_medians, robust_residuals
+from elpgv_dist.quality.residuals import FEWEST_IN_A_LEVEL, level_medians, robust_residuals
 
 NORMAL_LIMIT = 6.0
 """The standard deviations at which a normal trait's outliers begin."""
 _TAIL, _TAIL_SCORE = 0.05, 1.645
+_SD_A_MEDIAN = 1.48
 _FEWEST_RECORDS = 20
+_GAP, _MOST_WIDENING, _OTHER_UNITS = 2.5, 4.0, 6.0
+_MOST_TYPOS, _SHARE_OF_TYPOS = 5, 0.02
 # A value that so many individuals have is a part of the trait's scale.
 _USUAL_VALUE = 3
-# Beyond so many limits, it takes an allele to explain a record, since a whole litter may be typed in the wrong unit.
-_MOST_BY_ANCESTRY = 4.0
+# Beyond so many standard deviations it takes an allele to explain a record, as a whole litter may be mistyped.
+_MOST_BY_ANCESTRY = 24.0
 _RELATED, _CHANCE = 0.2, 0.01
 _LANES, _MARKERS_A_TASK = 32, 4096
 
 
 class Outliers(NamedTuple):
-    """The `records` that are past the limit, their `residuals`, and which of them are `inherited`."""
+    """The `records` that are past the limit, what is `usual` for each, and which of them are `inherited`.
+
+    A `doubt` describes records that may be a sound group or may be in other units, which only the user can tell.
+    """
 
     records: Indices
-    residuals: Values
+    usual: Values
     inherited: Mask
+    doubt: str = ""
 
 
 def find_outliers(
@@ -44,30 +52,76 @@ def find_outliers(
 ) -> Outliers:
     """Judge some records among themselves. `survey` has enough of the markers to show who is related."""
     chosen = np.flatnonzero(records)
+    none = Outliers(chosen[:0], np.empty(0), np.empty(0, bool))
     if len(chosen) < _FEWEST_RECORDS or not sum(_sides(values[chosen])):
-        return Outliers(chosen[:0], np.empty(0), np.empty(0, bool))
-    residuals = robust_residuals(design, values, records)
-    excess = _excess(design, chosen, residuals)
+        return none
+    residuals, kept_effects = robust_residuals(design, values, records)
+    weights = np.minimum(
+        design.weight[chosen] / np.median(design.weight[chosen]), 1
+    )  # no weight shrinks genetic values
+    if doubt := _level_in_other_units(design, chosen, values[chosen], residuals * np.sqrt(weights)):
+        return none._replace(doubt=doubt)
+    excess = _excess(design, chosen, values[chosen], residuals * np.sqrt(weights), kept_effects)
     past = np.flatnonzero(np.abs(excess) > 1)
-    alike = pd.Series(design.individual[chosen]).groupby(values[chosen]) if len(past) else None
-    past = past if alike is None else past[alike.transform("nunique").to_numpy()[past] < _USUAL_VALUE]
     inherited, trained = np.zeros(len(past), bool), design.genotyped_rows(records)
+    farthest = _MOST_BY_ANCESTRY * _SD_A_MEDIAN * _usual_size(residuals)
     for sign in (-1, 1):
         extreme = np.intersect1d(design.individual[chosen[sign * excess > 0.5]], trained)
         own = np.flatnonzero((sign * excess[past] > 0) & design.genotyped[chosen[past]])
         if len(own) and len(extreme) > 1:
-            rows, near = design.individual[chosen[past[own]]], np.abs(excess[past[own]]) < _MOST_BY_ANCESTRY
+            rows, near = design.individual[chosen[past[own]]], np.abs(residuals[past[own]]) < farthest
             related = _with_extreme_relatives(survey, np.unique(rows[near]), extreme, trained, runner)
             carriers = _with_shared_allele(genotypes, extreme, len(trained), runner)
             inherited[own] = np.isin(rows, carriers) | (near & np.isin(rows, related))
-    return Outliers(chosen[past], residuals[past], inherited)
+    found, usual = values[chosen[past]], values[chosen[past]] - residuals[past]
+    if doubt := _group_apart(found[~inherited], usual[~inherited], len(chosen)):
+        return none._replace(doubt=doubt)
+    return Outliers(chosen[past], usual, inherited)
 
 
-def _sides(values: Values) -> tuple[float, float]:
-    """How far the 5% and the 95% point are from the median."""
-    ordered, tail = np.sort(values), int(np.ceil(_TAIL * (len(values) - 1)))
+def _level_in_other_units(design: Design, chosen: Indices, values: Values, residuals: Values) -> str:
+    """A level whose records are far larger, and spread far more widely, than those of the median level."""
+    for term in (*design.factors, *design.random) if min(_sides(values, 0.25)) > 0 else ():
+        levels, first, counts = np.unique(codes := term.codes[chosen], return_index=True, return_counts=True)
+        levels, first = levels[counts >= FEWEST_IN_A_LEVEL], first[counts >= FEWEST_IN_A_LEVEL]
+        if len(levels) > 1 and np.median(spreads := level_medians(codes, np.abs(residuals))[first]) > 0:
+            sizes = np.abs(level_medians(codes, values))[first]
+            spread, size = (
+                np.quantile(each, 0.5, method="lower")
+                for each in (spreads, level_medians(codes, np.abs(values))[first])
+            )
+            for k in np.flatnonzero((spreads > _OTHER_UNITS * spread) & (sizes > _OTHER_UNITS * size))[:1]:
+                level = quoted(term.levels[levels[k]])
+                return f"the records of {term.name} {level} are about {sizes[k]:.3g}, where {size:.3g} is usual"
+    return ""
+
+
+def _group_apart(found: Values, usual: Values, records: int) -> str:
+    """Too many outliers on one side to be typos, unless their decimal point has plainly slipped."""
+    for side in (found > usual, found < usual):
+        with np.errstate(divide="ignore", invalid="ignore"):
+            powers = np.log10(found[side] / usual[side])
+            slipped = (np.abs(powers) > 0.5) & (np.abs(powers - np.rint(powers)) < 0.25)
+        if side.sum() > max(_MOST_TYPOS, _SHARE_OF_TYPOS * records) and slipped.mean() < 0.75:
+            middle, expected = np.median(found[side]), np.median(usual[side])
+            return (
+                f"{side.sum():,} of {records:,} records lie apart at about {middle:.3g}, where {expected:.3g} is usual"
+            )
+    return ""
+
+
+def _sides(values: Values, share: float = _TAIL) -> tuple[float, float]:
+    """How far the median is from the points that cut off this share on either side."""
+    ordered, tail = np.sort(values), int(np.ceil(share * (len(values) - 1)))
     middle = float(np.median(ordered))
     return middle - ordered[tail], ordered[-1 - tail] - middle
+
+
+def _usual_size(residuals: Values) -> float:
+    """The median size, but not less than it would be without ties."""
+    return max(
+        float(np.median(np.abs(residuals))), min(_sides(residuals)) / 5, sum(_sides(residuals, 0.25)) / 4, 1e-300
+    )
 
 
 def _limit(side: float, other: float) -> float:
@@ -78,19 +132,35 @@ def _limit(side: float, other: float) -> float:
     return side * (skew**power - 1) / (skew - 1)
 
 
-def _excess(design: Design, chosen: Indices, residuals: Values) -> Values:
-    """Each residual over the limit on its side. That is wider for a level or an individual that varies more."""
-    residuals = residuals * np.sqrt(design.weight[chosen] / design.weight[chosen].mean())
-    low, high = _sides(residuals)
-    excess = residuals / np.where(residuals < 0, _limit(low, high), _limit(high, low))
-    if np.abs(excess).max() <= 1:
-        return excess
-    sizes, widening = np.abs(residuals), np.ones(len(chosen))
-    usual = max(float(np.median(sizes)), (low + high) / 10)
-    for codes in (design.individual, *(term.codes for term in (*design.factors, *design.random))):
-        several = np.bincount(codes[chosen])[codes[chosen]] > 1
-        widening = np.maximum(widening, several * level_medians(codes[chosen], sizes) / usual)
-    return excess / widening
+def _excess(design: Design, chosen: Indices, values: Values, residuals: Values, kept_effects: Values) -> Values:
+    """Each residual over its limit, which is wider for a level or an individual that varies more.
+
+    What lies beyond a wide empty gap is past the limit in any case, and has no say in it.
+    """
+    sizes, usual = np.abs(residuals), _usual_size(residuals)
+    widening = np.maximum(1, kept_effects / (_TAIL_SCORE * _SD_A_MEDIAN * usual))
+    groups = [(term.codes, np.inf) for term in design.factors] + [
+        (term.codes, _MOST_WIDENING) for term in design.random
+    ]
+    for codes, most in (*groups, (design.individual, _MOST_WIDENING)) if sizes.max() > NORMAL_LIMIT * usual else ():
+        if (several := np.bincount(codes[chosen])[codes[chosen]] > 1).any():
+            widening = np.maximum(widening, np.minimum(several * level_medians(codes[chosen], sizes) / usual, most))
+    scaled, apart = residuals / widening, np.zeros(len(chosen), bool)
+    if min(_sides(values, 0.25)) > 0:
+        apart = _beyond_gap(scaled, usual) | _beyond_gap(-scaled, usual)
+    low, high = _sides(residuals[~apart])
+    excess = scaled / np.where(scaled < 0, _limit(low, high), _limit(high, low))
+    if (np.abs(excess) > 1).any():
+        shared = pd.Series(design.individual[chosen]).groupby(values).transform("nunique").to_numpy() >= _USUAL_VALUE
+        excess = np.where(shared, np.clip(excess, -1, 1), excess)
+    return np.where(apart, np.sign(scaled) * np.maximum(np.abs(excess), 1.01), excess)
+
+
+def _beyond_gap(residuals: Values, usual: float) -> Mask:
+    """The highest residuals, at most a quarter of all, if they start `_GAP` times as far out as the others end."""
+    top = np.sort(residuals)[-max(len(residuals) // 4, 2) :]
+    starts = top[1:][(top[1:] > _GAP * top[:-1]) & (top[1:] > NORMAL_LIMIT * _SD_A_MEDIAN * usual)]
+    return residuals >= starts.min(initial=np.inf)
 
 
 def _with_extreme_relatives(
@@ -131,29 +201,3 @@ def _carriers(genotypes: Packed, markers: Indices, shares: Values, extreme: Indi
     chance = bdtrc(np.maximum(counts - 1, 0), len(extreme), np.minimum(shares, 1))
     telling = (counts > 1) & (2 * counts >= shares * trained) & (chance < _CHANCE / genotypes.n_markers)
     return extreme[carries[telling].any(axis=0)]
-
-
-def copied_records(design: Design, values: Values, records: Mask, duplicates: Indices) -> Indices:
-    """Records that repeat the value and the levels of an earlier one of the same genotype, unless that may be chance.
-
-    `duplicates` gives each sample the first row with its genotype.
-    """
-    from scipy.special import pdtrc
-
-    chosen = np.flatnonzero(records)
-    genotype = np.append(duplicates, np.arange(design.n_genotyped, design.individual.max() + 1))
-    cells = genotype[design.individual[chosen]]
-    if np.bincount(cells).max() < 2:
-        return chosen[:0]
-    for term in (*design.factors, *design.random):
-        cells = pd.factorize(cells * len(term.levels) + term.codes[chosen])[0]
-    copied = pd.DataFrame({"cell": cells, "value": values[chosen]}).duplicated().to_numpy()
-    # Two records of one genotype are more alike than two at random, so they are allowed ten times the ties.
-    ties = 10 * (_pairs(values[chosen[~copied]]) + 1) / max(np.sum(~copied) ** 2 / 2, 1)
-    expected, count = ties * _pairs(cells), int(copied.sum())
-    return chosen[copied] if count > 3 * expected and pdtrc(count - 1, expected) < 1e-3 else chosen[:0]
-
-
-def _pairs(labels: Indices | Values) -> float:
-    counts = np.unique(labels, return_counts=True)[1]
-    return float(counts @ (counts - 1) / 2)

@@ -8,7 +8,7 @@ from elpgv_dist.arrays import Array, Mask, Values
 from elpgv_dist.phenotypes.records import Design
 
 _ROUNDS = 3
-_FEWEST_IN_A_LEVEL = 5
+FEWEST_IN_A_LEVEL = 5
 _HUBER_LIMIT = 3.0
 
 
@@ -24,16 +24,30 @@ def level_means(codes: Array, values: Values) -> Values:
     return np.bincount(codes, values)[codes] / np.bincount(codes)[codes]
 
 
-def robust_residuals(design: Design, values: Values, records: Mask) -> Values:
-    """Residuals from the fixed effects that no outlier can spoil: Tukey's median polish, with Huber's regression."""
+def robust_residuals(design: Design, values: Values, records: Mask) -> tuple[Values, Values]:
+    """Residuals that no outlier can spoil, by Tukey's median polish and Huber's regression.
+
+    A level too small for a median keeps its effect. For its records, the second array has how large such effects get.
+    """
     left, covariates = values[records] - np.median(values[records]), _centred_covariates(design, records)
-    for _ in range(_ROUNDS if design.has_fixed_effects else 0):
-        for codes in (term.codes[records] for term in design.factors):
-            left -= level_medians(codes, left) * (np.bincount(codes)[codes] >= _FEWEST_IN_A_LEVEL)
+    terms = [term.codes[records] for term in (*design.factors, *design.random) if not design.within_samples(term)]
+    effects, large = (
+        np.zeros((len(terms), len(left))),
+        [np.bincount(codes)[codes] >= FEWEST_IN_A_LEVEL for codes in terms],
+    )
+    for _ in range(_ROUNDS):
+        for codes, own, polished in zip(terms, effects, large, strict=True):
+            own += (step := level_medians(codes, left) * polished)
+            left -= step
         if covariates.shape[1] > 1:
             limit = max(_HUBER_LIMIT * float(np.median(np.abs(left))), 1e-300)
             left -= _fitted(covariates, left, limit / np.maximum(np.abs(left), limit))
-    return left - np.median(left)
+    kept = (
+        ~polished * np.quantile(np.abs(own[polished]), 0.9)
+        for own, polished in zip(effects, large, strict=True)
+        if polished.any()
+    )
+    return left - np.median(left), sum(kept, np.zeros(len(left)))
 
 
 def residuals(design: Design, values: Values, records: Mask) -> Values:

@@ -10,10 +10,10 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.report import charts
 from elpgv_dist.report.charts import Row
 from elpgv_dist.report.svg import Plot
-from elpgv_dist.report.views import RunView, TraitView
+from elpgv_dist.report.views import SMALLEST_GROUP, RunView, TraitView
 
 _NO_PARTS = np.empty(0)
-_GROUPS, _SMALLEST_GROUP = 10, 20
+_GROUPS = 10
 _CORRELATION = "Correlation with phenotypes (r)"
 
 
@@ -50,7 +50,7 @@ def predictions(trait: TraitView) -> Plot:
     """Observed against predicted, out of fold."""
     _check_held_out(trait)
     points = trait.held_out()[[trait.outcome, trait.observed]].to_numpy(np.float64)
-    means = _group_means(points, min(_GROUPS, trait.tested // _SMALLEST_GROUP))
+    means = _group_means(points, min(_GROUPS, trait.tested // SMALLEST_GROUP))
     return trait.scatter(points, means).plot(f"{trait.name}: observed against predicted")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from elpgv_dist.quality.options import flag
 from elpgv_dist.report import verdict
-from elpgv_dist.report.views import COHORTS, RunView, TraitView, cohort_of, smallest
+from elpgv_dist.report.views import COHORTS, SMALLEST_GROUP, RunView, TraitView, cohort_of, smallest
 from elpgv_dist.results.model import RELIABILITY
 
 _MARKERS, _FLAGS_OF_A_KIND, _LEVELS = 5, 4, 20
@@ -26,6 +26,7 @@ _REASONS = {
     "no_id": "No sample ID",
     "keep_remove": "Left out by --keep or --remove",
     "where": "Left out by --where",
+    "no_forward_value": "No value in the column of --forward",
     "not_genotyped": "Not genotyped",
     "missing_covariate": "A covariate or factor is missing",
     "no_weight": "No record weight above 0",
@@ -102,9 +103,10 @@ def candidates(trait: TraitView) -> list[Table]:
             trait.outcome.capitalize(): _column(first[trait.outcome]),
         }
         if rows := [list(row) for row in zip(*columns.values(), strict=True)]:
+            verb = "change the trait by" if trait.result.lower_is_better else "gain"
             over = [f"{_column([gain.mean()])[0]} over {name}" for name, gain in gains.items() if np.isfinite(gain[0])]
             note = (
-                "" if trait.no_signal else f"Selecting these is expected to gain {' and '.join(over)}, {trait.scale}."
+                "" if trait.no_signal else f"Selecting these is expected to {verb} {' and '.join(over)}, {trait.scale}."
             )
             tables.append(replace(_table(f"{caption}: {len(rows)} of {count:,}", list(columns), rows, 2), note=note))
     return tables
@@ -125,7 +127,10 @@ def by_level(trait: TraitView) -> Table:
     rows = trait.run.rows("by_level", trait.name)
     if len(rows):
         rows = rows[(rows["method"] == trait.lead) & (rows.get("cohort", trait.cohort) == trait.cohort)]
-    first = rows.nlargest(_LEVELS, "samples").to_dict("records") if len(rows) else []
+    shown = (
+        rows[rows["r"].notna() & (trait.result.report_ids | (rows["samples"] >= SMALLEST_GROUP))] if len(rows) else rows
+    )
+    first = shown.nlargest(_LEVELS, "samples").to_dict("records") if len(shown) else []
     cells = [
         [each["level"], f"{each['samples']:,}", _number(each["r"]), _number(each.get("auc_genetic"))] for each in first
     ]

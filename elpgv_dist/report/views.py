@@ -21,6 +21,7 @@ from elpgv_dist.results.analyses import Analysis, CrossValidation, Fit
 from elpgv_dist.results.traits import TraitResult
 
 COHORTS = {"new": "new samples", "already_tested": "samples that have training records too"}
+SMALLEST_GROUP = 20
 _FEWEST_NEW, _FEW_CASES, _CANDIDATES = 20, 50, 10
 _SOUND_SLOPES = (0.7, 1.4)
 _DIAGONAL = "On the dashed line, observed equals predicted."
@@ -85,7 +86,7 @@ class RunView:
             return whole
         if table not in self._positions:
             self._positions[table] = whole.groupby("trait", sort=False).indices
-        return whole.take(self._positions[table][trait])
+        return whole.take(self._positions[table].get(trait, []))
 
     @cached_property
     def scores(self) -> dict[str, dict[str | None, dict[str, Accuracy]]]:

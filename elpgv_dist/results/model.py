@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.methods.protocol import Model
 from elpgv_dist.methods.registry import model_from_arrays
 from elpgv_dist.results.blend import Blend
+from elpgv_dist.results.signatures import Signatures
 from elpgv_dist.results.stores import Store, damage_explained, write_arrays
 
 MODEL, TRAINING = "model.zarr", "training.zarr"
@@ -64,6 +65,7 @@ class TrainedModel:
     `variants` has `id`, `contig`, `position`, `ref`, `alt` (the counted allele) and `mean` (the centring). `reading`
     and `encoding` say how the genotypes and the covariates were read. `run` is the fingerprint of the fit, which ties
     the two stores together. `loadings` (markers, k) give the principal components of `--pcs`.
+    `signatures` are those of the samples that have a sample effect.
     """
 
     run: str
@@ -73,12 +75,15 @@ class TrainedModel:
     reading: dict[str, Any]
     encoding: dict[str, Any] | None
     loadings: Array | None = None
+    signatures: Signatures | None = None
 
 
 def write_model(model: TrainedModel, folder: Path) -> None:
     """Write `model.zarr` and `training.zarr` in a folder."""
     arrays = {f"variants/{name}": model.variants[name].to_numpy() for name in _VARIANT_COLUMNS}
     arrays |= {} if model.loadings is None else {"components/loadings": model.loadings}
+    if model.signatures:
+        arrays |= {f"signatures/training_{name}": values for name, values in vars(model.signatures).items()}
     traits = []
     for number, (name, trait) in enumerate(model.traits.items()):
         kinds = [[member, each.kind] for member, each in trait.models.items()]
@@ -117,10 +122,10 @@ def read_model(path: Path, *, training: bool = True) -> TrainedModel:
         variants = pd.DataFrame(stores[0].group("variants"))[list(_VARIANT_COLUMNS)]
         traits = {each["name"]: _read_trait(stores, each, f"traits/{k}") for k, each in enumerate(saved["traits"])}
         _check_markers(variants, traits)
-        loadings = stores[0].group("components").get("loadings")
-        return TrainedModel(
-            saved["run"], variants, saved["ploidy"], traits, saved["reading"], saved["encoding"], loadings
-        )
+        loadings, signed = stores[0].group("components").get("loadings"), stores[-1].group("signatures")
+        signatures = Signatures(*(signed[f"training_{each.name}"] for each in fields(Signatures))) if signed else None
+        how = saved["reading"], saved["encoding"]
+        return TrainedModel(saved["run"], variants, saved["ploidy"], traits, *how, loadings, signatures)
 
 
 def _check_markers(variants: pd.DataFrame, traits: dict[str, TraitModel]) -> None:

@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Array, Texts, Values
+from elpgv_dist.arrays import Array, Mask, Texts, Values
 from elpgv_dist.results.blend import ranked_value
 from elpgv_dist.results.model import RELIABILITY, TraitModel
 from elpgv_dist.results.percentiles import percentiles
-
-# A sample is the training sample of its ID if the markers give it the same value, within this many standard deviations.
-_SAME_VALUE = 0.1
 
 
 def prediction_table(
@@ -24,14 +21,16 @@ def prediction_table(
     scores: Mapping[str, Array],
     offsets: Values | None,
     components: Array | None,
+    known: Mask,
 ) -> pd.DataFrame:
     """One trait's rows of `predictions.csv`. What the `scores` of the trait's models can't give is left empty.
 
-    `offsets` are what each sample's own covariates add, for a binary trait's probability.
+    `offsets` are what each sample's own covariates add, for a binary trait's probability. `known` marks the
+    samples that are truly the training samples of their IDs.
     """
     unknown = np.full(len(samples), np.nan)
     values = trait.blend.genetic_values(scores)
-    own = _sample_effects(trait.records, samples, values.get("ensemble", unknown))
+    own = _sample_effects(trait.records, samples, values.get("ensemble", unknown), known)
     ensemble = values.get("ensemble", unknown) + own.get("sample_effect", 0)
     columns = {
         "sample": samples,
@@ -47,18 +46,19 @@ def prediction_table(
     }
     if components is not None:
         if trait.percentiles:
-            columns["percentile"] = percentiles(trait.percentiles, ranked_value(values), components)
+            trained = np.asarray(columns["in_training"]) == 1
+            columns["percentile"] = percentiles(trait.percentiles, ranked_value(values), components, trained)
         columns |= {f"PC{number}": scores for number, scores in enumerate(components.T.astype(np.float64), 1)}
     return pd.DataFrame(columns)
 
 
-def _sample_effects(records: pd.DataFrame | None, samples: Texts, ensemble: Values) -> dict[str, Values]:
-    """Another sample may bear a training sample's ID, and must not get its effect."""
+def _sample_effects(records: pd.DataFrame | None, samples: Texts, ensemble: Values, known: Mask) -> dict[str, Values]:
+    """What takes each `known` sample to the value that it had in training."""
     if records is None or "sample_effect" not in records:
         return {}
     found = records.set_index("sample").reindex(samples)
-    same = np.abs(found["marker_value"] - ensemble) <= _SAME_VALUE * records["marker_value"].std()
-    return {"sample_effect": found["sample_effect"].where(same, 0).to_numpy()}
+    effects = found["sample_effect"] + (found["marker_value"] - ensemble)
+    return {"sample_effect": effects.where(known & effects.notna(), 0).to_numpy()}
 
 
 def _training_columns(records: pd.DataFrame | None, samples: Texts) -> dict[str, Any]:

@@ -98,6 +98,44 @@ def test_carriers_of_a_rare_large_allele_are_kept(families, related):
     assert fit.predictions["in_training"].all()
 
 
+@pytest.mark.parametrize("flaw", ["a litter", "a sample's two records", "one in twelve", "a skewed trait"])
+def test_errors_do_not_hide_each_other(families, flaw):
+    calls, table = families
+    table, rows, options = {
+        "a litter": (table.assign(litter=table.index // 4), [20, 21, 22, 23], {"random": ["litter"]}),
+        "a sample's two records": (
+            pd.concat([table, table.assign(y=table["y"] + np.sin(table.index))], ignore_index=True),
+            [5, 605],
+            {},
+        ),
+        "one in twelve": (table, list(range(0, 600, 12)), {}),
+        "a skewed trait": (table.assign(y=np.exp(0.4 * (table["y"] - 10))), [int(table["y"].argsort()[400])], {}),
+    }[flaw]
+    fit = run(ed.fit, calls, with_values(table, rows, 10 * table["y"][rows]), **options)
+    assert flagged(fit, "outlier").query("action == 'set aside'")["sample"].tolist() == table["sample"][rows].tolist()
+
+
+def test_a_group_apart_or_a_trial_in_other_units_stops_the_run(families):
+    calls, table = families
+    with pytest.raises(ed.InputError, match=r"50 of 600 records lie apart at about 2\d.*--keep-outliers"):
+        run(ed.fit, calls, with_values(table, table.index[::12], 2.5 * table["y"][::12]))
+    plots = trials_of(table, np.random.default_rng(1))
+    with pytest.raises(ed.InputError, match=r"trial 'T03' are about .*other units"):
+        run(ed.fit, calls, plots.assign(y=plots["y"].mask(plots["trial"] == "T03", 10 * plots["y"])), factors=["trial"])
+
+
+def test_heavy_weights_far_random_levels_and_a_later_year_are_no_outliers(families):
+    calls, table = families
+    table = table.assign(
+        weight=1 + 99 * (table.index % 25 == 0), site=table.index // 12, year=1 * (table.index % 20 == 0)
+    )
+    assert flagged(run(ed.fit, calls, table, record_weight="weight"), "outlier").empty
+    far = table.assign(y=table["y"] + 30 * (table["site"] == 7))
+    assert flagged(run(ed.fit, calls, far, random=["site"]), "outlier").empty
+    later = run(ed.cross_validate, calls, table.assign(y=table["y"] + 15 * table["year"]), test_on="year=1")
+    assert len(later.out_of_fold) == 30
+
+
 def trials_of(table, random, spread=2.0):
     """Three records a sample, in three of twelve trials."""
     plots = pd.concat([table[["sample", "y"]]] * 3, ignore_index=True)
@@ -124,6 +162,11 @@ def test_a_column_of_numbers_or_of_little_effect_is_only_reported(families):
     for plots in (numbered, trials_of(table, np.random.default_rng(1), spread=0.35)):
         (detail,) = flagged(run(ed.fit, calls, plots), "unused column")["detail"]
         assert "'trial' explains" in detail
+    herds = table.assign(herd=table.index % 60 + 0.1, other=(table["y"] + np.sin(table.index)).round(1))
+    (detail,) = flagged(run(ed.fit, calls, herds.assign(y=herds["y"] + np.sin(7 * herds["herd"]))), "unused column")[
+        "detail"
+    ]
+    assert "'herd' explains" in detail
 
 
 def test_a_family_that_the_markers_explain_is_not_mentioned(families):
@@ -163,6 +206,26 @@ def test_samples_entered_twice_share_a_fold_and_count_once(families):
     result = run(ed.cross_validate, again, disease)
     assert result.out_of_fold.groupby(result.out_of_fold["sample"].str.removesuffix("b"))["split"].nunique().max() == 1
     assert abs(result.metrics["r"].mean()) < 0.15
+
+
+def test_copies_in_whole_numbers_in_another_batch_or_of_one_trial_count_once(families):
+    calls, table = families
+    again = table[:200].assign(sample=lambda rows: rows["sample"] + "b", batch=2)
+    twice = pd.concat([table.assign(batch=1), again]).assign(y=lambda rows: np.rint(3 * rows["y"]))
+    assert (
+        len(flagged(run(ed.fit, np.hstack([calls, calls[:, :200]]), twice, factors=["batch"]), "copied record")) == 200
+    )
+    plots = pd.concat([trials_of(table, np.random.default_rng(seed)) for seed in (1, 2)]).round(2)
+    fit = run(ed.fit, calls, pd.concat([plots, plots[plots["trial"] == "T03"]]), factors=["trial"])
+    assert 300 <= len(flagged(fit, "copied record")) < 305
+
+
+def test_a_test_record_that_copies_a_training_one_is_not_scored(families):
+    calls, table = families
+    twice = pd.concat([table[:200].assign(sample=lambda rows: "b" + rows["sample"]), table])
+    held_out = [[*twice["sample"][:200], *table["sample"][500:]]]
+    result = run(ed.cross_validate, np.hstack([calls[:, :200], calls]), twice, splits=held_out)
+    assert result.out_of_fold["sample"].tolist() == table["sample"][500:].tolist()
 
 
 def test_real_clones_count_even_where_some_values_tie(families):

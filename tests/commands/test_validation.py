@@ -60,6 +60,7 @@ def test_new_people_are_projected_and_get_even_percentiles_in_every_population(p
     assert fit.by_level.query("method == 'gblup'")["auc_genetic"].min() > 0.6
     scored = ed.predict(tmp_path / "run", source, workers=1)
     pd.testing.assert_frame_equal(scored, fit.predictions, atol=1e-3)
+    assert kstest(scored["percentile"][:900] / 100, "uniform").statistic < 0.12
     new = scored[900:].merge(table)
     for _, own in new.groupby("population"):
         assert kstest(own["percentile"] / 100, "uniform").statistic < 0.12
@@ -115,7 +116,7 @@ def test_tested_lines_beat_their_own_mean_and_new_ones_have_none(forward):
     assert ("new", "own_mean") not in r
 
 
-def test_the_sample_effect_is_in_the_ensemble_alone_and_goes_with_the_genotype(programme):
+def test_the_sample_effect_is_in_the_ensemble_alone_and_goes_with_the_genotype(programme, tmp_path):
     source, plots = programme
     fit = ed.fit(source, plots[plots["sample"] < "S500"], factors=["trial"], **GBLUP)
     table, variances = fit.predictions, fit.summary["traits"]["y"]["variances"]
@@ -125,7 +126,19 @@ def test_the_sample_effect_is_in_the_ensemble_alone_and_goes_with_the_genotype(p
     np.testing.assert_allclose(table["ensemble"], table["gebv"] + table["sample_effect"], atol=1e-9)
     pd.testing.assert_frame_equal(fit.predict(source, workers=1), table, atol=1e-4)
     others = array_source(source.block(slice(None), slice(None))()[:, ::-1], source.samples, source.variants)
-    assert (fit.predict(others, workers=1)["sample_effect"] != 0).mean() < 0.1
+    assert not fit.predict(others, workers=1)["sample_effect"].any()
+    calls = np.where(np.random.default_rng(0).random((600, 600)) < 0.1, -1, source.block(slice(None), slice(None))())
+    fit.save(tmp_path / "run")
+    again = ed.predict(tmp_path / "run", array_source(calls, source.samples, source.variants), workers=1)
+    np.testing.assert_allclose(again["ensemble"][:499], table["ensemble"][:499], atol=1e-6)
+
+
+def test_lines_with_one_record_are_shrunk_more_than_those_with_several(programme):
+    source, plots = programme
+    plots = plots[(plots["sample"] > "S150") | ~plots.duplicated("sample")]
+    table = ed.fit(source, plots, factors=["trial"], **GBLUP | {"methods": ["rkhs", "boosting"]}).predictions
+    spread = table.groupby(table["n_records"] > 1)["ensemble"].std()
+    assert spread[False] < spread[True]
 
 
 def test_a_group_that_varies_within_samples_holds_out_whole_trials(programme):
@@ -191,3 +204,13 @@ def test_a_baseline_that_new_trials_absorb_has_no_accuracy(programme):
     baseline = result.metrics.query("method == 'group_mean'")
     assert (baseline["r"] == 0).all()
     assert baseline["slope"].isna().all()
+
+
+def test_a_disease_report_shows_no_small_level_and_a_trait_may_have_none(populations, tmp_path):
+    source, table = populations
+    table = table[:400].assign(clinic=lambda rows: np.where(rows.index < 6, "tiny", "large"))
+    fit = ed.fit(source, table, by="clinic", out=tmp_path, **GBLUP | {"traits": ["y", "sick"]})
+    assert set(fit.by_level["level"]) == {"tiny", "large"}
+    text = (tmp_path / "report.html").read_text()
+    assert "<td>large</td>" in text
+    assert "tiny" not in text

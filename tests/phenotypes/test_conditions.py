@@ -23,6 +23,7 @@ TABLE = pd.DataFrame(
         (["week!=9"], "acdf"),
         (["week=8", "week=9", "week=10", "y>1"], "bc"),
         (["day<=2024-09-30", "day>2023-12-31"], "bce"),
+        (["day>2024-01", "day<=2024"], "de"),
         (["age<1=<5"], "ac"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Indices
+from elpgv_dist.arrays import Indices, Values
 from elpgv_dist.evaluation import metrics
 from elpgv_dist.evaluation.comparison import compare
 from elpgv_dist.pipeline.fitted import SplitFit
@@ -63,8 +63,7 @@ class _Tested:
     def add(self, fit: SplitFit, blend: Blend, later: tuple[SplitFit, Blend] | None) -> None:
         """`later` is the fit that also has this one's test records."""
         study, split = self.study, fit.partition.split
-        values = blend.genetic_values(fit.scored.at(split.test).members)
-        values["ensemble"] = values["ensemble"] + sample_effects(fit, blend)[split.test]
+        values = _values(fit, blend, split.test)
         # Markers are centred on all samples, so the training samples' mean value is not 0, and differs by member.
         levels = _mean_values(fit, blend, split.training)
         names = [*blend.units, *(name for name in ("ensemble", "gebv") if name in values and len(blend.units) > 1)]
@@ -87,7 +86,13 @@ class _Tested:
                 self._cells.setdefault((fit.column.trait, cohort, tuple(held_out.methods)), []).append(cells)
             lr = _lr_statistics((fit, blend), later, rows) if later else {}
             for name, r in held_out.accuracy().items():
-                figures = {"method": name, "r": r, "r_within": within[name], **errors[name], **lr.get(name, {})}
+                figures = {
+                    "method": name,
+                    "r": r,
+                    "r_within": within[name],
+                    **errors[name],
+                    **lr.get("ensemble" if name == lead else name, {}),
+                }
                 self.scores.append({"trait": fit.column.trait, **labels, **figures})
 
     def _cohorts(self, training: Indices, test: Indices) -> list[tuple[str, Indices]]:
@@ -111,6 +116,11 @@ class _Tested:
         return tables
 
 
+def _values(fit: SplitFit, blend: Blend, rows: Indices) -> dict[str, Values]:
+    values = blend.genetic_values(fit.scored.at(rows).members)
+    return values | {"ensemble": values["ensemble"] + sample_effects(fit, blend)[rows]}
+
+
 def _mean_values(fit: SplitFit, blend: Blend, rows: Indices) -> dict[str, float]:
     return {name: float(own.mean()) for name, own in blend.genetic_values(fit.scored.at(rows).members).items()}
 
@@ -122,9 +132,7 @@ def _lr_statistics(
     values, base = [], before[0].partition.split.training
     for fit, blend in (before, after):
         levels = _mean_values(fit, blend, base)
-        values.append(
-            {name: own - levels[name] for name, own in blend.genetic_values(fit.scored.at(rows).members).items()}
-        )
+        values.append({name: own - levels[name] for name, own in _values(fit, blend, rows).items()})
     return {name: metrics.lr_statistics(own, values[1][name]) for name, own in values[0].items()}
 
 

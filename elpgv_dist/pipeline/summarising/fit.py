@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,14 @@ from elpgv_dist.results.blend import Blend, ranked_value
 from elpgv_dist.results.model import RELIABILITY, TrainedModel, TraitModel
 from elpgv_dist.results.percentiles import fit_percentiles
 from elpgv_dist.results.predictions import prediction_table
+from elpgv_dist.results.signatures import Signatures
 from elpgv_dist.results.traits import TraitResult
 from elpgv_dist.runtime.folder import plain
 
 
 def summarise_fit(study: Study) -> Fit:
     source, record, components = study.inputs.source, study.record, study.checked.structure.components
+    everyone = np.ones(len(source.samples), bool)
     ancestry = components.scores if components else None
     models, traits, predictions, out_of_fold, by_level = {}, {}, [], [], []
     for fit, blend in study.fits:
@@ -34,7 +36,7 @@ def summarise_fit(study: Study) -> Fit:
         models[name] = model = _trait_model(study, fit, blend)
         offsets = fit.effects.offsets_with(design, ancestry) if model.fixed else None
         scores: dict[str, Any] = fit.scored.members | {RELIABILITY: fit.blup.reliability}
-        predictions.append(prediction_table(name, model, source.samples, scores, offsets, ancestry))
+        predictions.append(prediction_table(name, model, source.samples, scores, offsets, ancestry, everyone))
         accuracy: dict[str, Any] = {"out_of_fold_r": {}}
         if folds := fit.out_of_fold:
             values = blend.genetic_values(folds.members)
@@ -68,9 +70,19 @@ def summarise_fit(study: Study) -> Fit:
         plain(record["genotypes"]),
         encoding if needed else None,
         components.loadings if components else None,
+        _signatures(study, models.values()),
     )
     tables = study.common_tables(by_level) | {"model_effects": stacked([effects_table(fit) for fit, _ in study.fits])}
     return Fit(record, traits, stacked(predictions), stacked(out_of_fold or [empty]), trained, **tables)
+
+
+def _signatures(study: Study, models: Iterable[TraitModel]) -> Signatures | None:
+    tables = [model.records for model in models if model.records is not None and "sample_effect" in model.records]
+    if not tables:
+        return None
+    ids = study.inputs.source.samples
+    rows = np.flatnonzero(pd.Index(ids).isin(stacked(tables)["sample"]))
+    return Signatures.of(study.checked.genotypes, ids, rows, study.checked.workspace.runner)
 
 
 def _inner_accuracy(
