@@ -115,12 +115,35 @@ def cages(_):
 
 
 def forward(options):
-    table = pd.read_csv(SHARED / "potato/pheno2.csv").assign(year=lambda plots: plots["env"].str[-4:])
-    cv = ed.cross_validate(POTATO, table, traits=["Yield.Mg.ha"], factors=["env"], forward="year", **options)
-    means = cv.metrics.groupby(["cohort", "method"], sort=False).mean(numeric_only=True).drop(columns="rmse")
-    print_header("Potato, forward by year", *means.columns)
-    for (cohort, method), row in means.iterrows():
-        print_row(f"{cohort}, {method}", *row)
+    def with_year(file, trial):
+        return pd.read_csv(SHARED / file).assign(year=lambda plots: plots[trial].str[-4:])
+
+    potato, soynam = with_year("potato/pheno2.csv", "env"), with_year("soynam/soynam_pheno_lines.csv", "environ")
+    made, random = ed.simulate(POTATO, qtl=500, effects="normal", replicates=20), np.random.default_rng(1)
+    # The phenotypes of `made` stand for the clones' own values. Plots add about as much noise as the real ones have.
+    design = (
+        potato[["id", "env", "year"]].merge(made.phenotypes, left_on="id", right_on="sample").drop(columns="sample")
+    )
+    design[made.traits] += random.normal(0, 1.2, design[made.traits].shape)
+    quick, soy = {"methods": ["gblup", "rkhs"]}, SHARED / "soynam/soynam_geno.csv.gz"
+    maize = SHARED / "maize_drops/drops_geno.csv.gz", SHARED / "maize_drops/drops_plots.csv"
+    runs = {
+        "potato": (POTATO, potato, ["Yield.Mg.ha"], "env", options),
+        "potato's design, 20 simulated traits": (POTATO, design, made.traits, "env", quick),
+        "soynam, families 2 to 11": (
+            soy,
+            soynam[soynam["family"] < 12],
+            ["yield"],
+            "environ",
+            quick | {"ignore": "all"},
+        ),
+        "maize": (*maize, ["grain.yield"], "Experiment", quick | {"id": "Variety_ID"}),
+    }
+    print_header("Forward by year, tested samples: r", "ensemble", "gebv", "own_mean")
+    for name, (genotypes, table, traits, trial, more) in runs.items():
+        cv = ed.cross_validate(genotypes, table, traits=traits, factors=[trial], forward="year", **more)
+        r = cv.metrics[cv.metrics["cohort"] == "already_tested"].groupby("method")["r"].mean()
+        print_row(name, *r[["ensemble", "gebv", "own_mean"]])
 
 
 def main():

@@ -65,7 +65,9 @@ class HeldOut:
     def _means(self, values: Array, cells: Array | None = None) -> Array:
         """Weighted means by sample, or by other cells."""
         design = self.fit.partition.design
-        sums = compact(design.individual[self.records] if cells is None else cells)[1].T * design.weight[self.records]
+        if (np.diff(cells := design.individual[self.records] if cells is None else cells) > 0).all():
+            return values
+        sums = compact(cells)[1].T * design.weight[self.records]
         return ((sums @ values).T / sums.sum(axis=1)).T
 
     @cached_property

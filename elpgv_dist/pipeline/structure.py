@@ -20,12 +20,12 @@ from elpgv_dist.phenotypes.groups import merged_groups
 from elpgv_dist.phenotypes.loading import Phenotypes
 from elpgv_dist.pipeline.options import ModelOptions
 from elpgv_dist.quality.batches import find_batches, markers_with_gaps
-from elpgv_dist.quality.components import Components, basis_bytes, principal_components
+from elpgv_dist.quality.components import ROUGH_SAMPLES, Components, basis_bytes, principal_components
 from elpgv_dist.quality.duplicates import duplicate_sets
 from elpgv_dist.quality.flags import KEPT, Flag
 
 LEADING_COMPONENTS = 10
-_SURVEY_MARKERS, _SURVEY_CALLS, _SURVEY_STEPS = 4096, 20_000_000, 5
+_SURVEY_MARKERS, _SURVEY_CALLS = 4096, 20_000_000
 _SURVEY_PASSES, _COMPONENT_PASSES, _SECONDS_A_SAMPLE = 40, 40, 2e-5
 # A larger set of duplicates would leave folds of very unequal size.
 _LARGEST_SET = 1 / 3
@@ -60,9 +60,10 @@ def checks_cost(samples: int, markers: int, dosages: bool, components: int, memo
     surveyed = survey_markers(samples, markers)
     seconds = _SURVEY_PASSES * pass_seconds(samples, surveyed, dosages) + _SECONDS_A_SAMPLE * samples
     seconds += bool(components) * _COMPONENT_PASSES * (1 + components // 25) * pass_seconds(samples, markers, dosages)
-    basis, widest = basis_bytes(samples, max(components, LEADING_COMPONENTS)), markers if components else surveyed
-    whole = fits_in_task(samples, widest, dosages, memory - basis)
-    sizes = (packed_bytes(samples, widest, dosages) + basis, 0) if whole else (0, basis)
+    rows, widest = (samples, markers) if components else (min(samples, ROUGH_SAMPLES), surveyed)
+    basis = basis_bytes(rows, max(components, LEADING_COMPONENTS))
+    whole = fits_in_task(rows, widest, dosages, memory - basis)
+    sizes = (packed_bytes(rows, widest, dosages) + basis, 0) if whole else (0, basis)
     solver = "blockwise" + (f", with {components} principal components" if components else "")
     return Cost(solver, seconds, *sizes, packed_bytes(samples, surveyed, dosages) * (surveyed < markers))
 
@@ -79,7 +80,7 @@ def check_components(count: int, samples: int, markers: int) -> None:
 def find_structure(genotypes: Packed, ids: Texts, options: ModelOptions, workspace: Workspace) -> Structure:
     n, p = genotypes.n_samples, genotypes.n_markers
     survey = repack(genotypes, workspace.folder / "survey", workspace.runner, markers=evenly(p, survey_markers(n, p)))
-    leading = principal_components(survey, LEADING_COMPONENTS, workspace.within("leading"), _SURVEY_STEPS).scores
+    leading = principal_components(survey, LEADING_COMPONENTS, workspace.within("leading"), rough=True).scores
     components = principal_components(genotypes, options.pcs, workspace) if options.pcs else None
     duplicates, flags = duplicate_sets(survey, workspace), []
     grouped = _grouped(duplicates, options)

@@ -8,17 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from elpgv_dist.arrays import Floats, Values
+from elpgv_dist.arrays import Floats, Indices, Values
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.engine.blocks import Operator
 from elpgv_dist.engine.packed import Packed
+from elpgv_dist.engine.scoring import by_rows
 from elpgv_dist.engine.shards import Shards, fits_in_task
 from elpgv_dist.engine.workspace import Workspace
 
 _LANES, _SPARE = 32, 8
 # Of a component's residual over its eigenvalue. Single precision allows about a tenth of this.
 _TOLERANCE = 1e-4
-MOST_STEPS = 100
+# Each step passes twice over the genotypes.
+_MOST_STEPS, _ROUGH_STEPS, ROUGH_SAMPLES = 100, 5, 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +31,28 @@ class Components:
     loadings: Floats
 
 
-def principal_components(genotypes: Packed, count: int, workspace: Workspace, steps: int = MOST_STEPS) -> Components:
-    """The leading eigenvectors of ZWZ', where W holds 1 / (ploidy p (1 - p)). Each step passes twice over Z."""
-    label, n = f"{count} principal components", genotypes.n_samples
-    find = partial(_components, _weights(genotypes), count, steps)
-    if fits_in_task(n, genotypes.n_markers, genotypes.dosages, workspace.memory - basis_bytes(n, count)):
-        return workspace.run(label, [partial(_in_task, find, genotypes)])[0]
+def principal_components(genotypes: Packed, count: int, workspace: Workspace, *, rough: bool = False) -> Components:
+    """The leading eigenvectors of ZWZ', where W holds 1 / (ploidy p (1 - p)).
 
-    def on_shards() -> Components:
-        with Shards(genotypes, np.arange(n), workspace) as shards:
+    `rough` ones take a few steps on a few thousand samples, and the other samples are projected.
+    """
+    label, everyone = f"{count} principal components", np.arange(genotypes.n_samples)
+    rows = np.sort(np.random.default_rng(0).permutation(everyone)[:ROUGH_SAMPLES]) if rough else everyone
+    find = partial(_loadings, _weights(genotypes), count, _ROUGH_STEPS if rough else _MOST_STEPS)
+
+    def on_shards() -> Floats:
+        with Shards(genotypes, rows, workspace) as shards:
             return find(shards)
 
-    return workspace.remember(label, on_shards)
+    if fits_in_task(
+        len(rows), genotypes.n_markers, genotypes.dosages, workspace.memory - basis_bytes(len(rows), count)
+    ):
+        (loadings,) = workspace.run(label, [partial(_in_task, find, genotypes, rows)])
+    else:
+        loadings = workspace.remember(label, on_shards)
+    return Components(
+        by_rows("Projecting", partial(genotypes.multiply, loadings), everyone, workspace.runner), loadings
+    )
 
 
 def basis_bytes(samples: int, count: int) -> int:
@@ -52,8 +64,8 @@ def _width(count: int) -> int:
     return -(-(count + _SPARE) // _LANES) * _LANES
 
 
-def _in_task(find: Callable[[Operator], Components], genotypes: Packed) -> Components:
-    return find(genotypes.load())
+def _in_task(find: Callable[[Operator], Floats], genotypes: Packed, rows: Indices) -> Floats:
+    return find(genotypes.load(rows))
 
 
 def _weights(genotypes: Packed) -> Floats:
@@ -63,12 +75,12 @@ def _weights(genotypes: Packed) -> Floats:
     return (1 / np.maximum(variances, 1e-12) / len(variances)).astype(np.float32)[:, None]
 
 
-def _components(weights: Floats, count: int, steps: int, z: Operator) -> Components:
+def _loadings(weights: Floats, count: int, steps: int, z: Operator) -> Floats:
     values, vectors = _eigenvectors(lambda block: z.multiply(weights * z.project(block)), z.n_samples, count, steps)
     loadings = np.zeros((z.n_markers, count), np.float32)  # zeros beyond the genotypes' rank
     loadings[:, : len(values)] = weights * z.project(vectors) * (np.sqrt(z.n_samples) / values)
     loadings *= np.where(np.sum(loadings.astype(np.float64) ** 3, axis=0) < 0, -1, 1)
-    return Components(np.array(z.multiply(loadings)), loadings)
+    return loadings
 
 
 def _eigenvectors(times: Callable[[Floats], Floats], size: int, count: int, steps: int) -> tuple[Values, Floats]:

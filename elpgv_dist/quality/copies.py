@@ -21,12 +21,12 @@ def copied_records(design: Design, values: Values, records: Mask, duplicates: In
     chosen = chosen if last is None else chosen[np.argsort(last[chosen], kind="stable")]
     individual, values = design.individual[chosen], values[chosen]
     cells = genotype = np.append(duplicates, np.arange(design.n_genotyped, design.individual.max() + 1))[individual]
-    if np.bincount(genotype).max() < 2:
+    if np.bincount(genotype).max() < 2 or np.bincount(ties := _crossed(genotype, values)).max() < 2:
         return chosen[:0]
     terms, everything = [term.codes[chosen] for term in (*design.factors, *design.random)], np.zeros(len(chosen), int)
     for labels in (*terms, *design.covariates[chosen].T):
         cells = _crossed(cells, labels)
-    repeats = _earlier(_crossed(genotype, values))
+    repeats = _earlier(ties)
     distinct, copied = repeats == 0, np.zeros(len(chosen), bool)
     usual = _tie_chance(values, distinct, everything)
     alike, pairs = _earlier(_crossed(cells, values)) > 0, _earlier(cells)

@@ -1,6 +1,6 @@
 """Samples with near-identical genotypes, found without comparing all pairs.
 
-The signs of random projections give each sample a signature (Charikar 2002). Sorting by parts of it brings like
+The signs of random projections give each sample a signature. Sorting by parts of it brings like
 samples together, and each one's nearest neighbour is then compared call by call.
 """
 
@@ -20,7 +20,7 @@ from elpgv_dist.engine.workspace import Workspace
 from elpgv_dist.genotypes.source import as_dosages, spans
 
 LEAST_CORRELATION = 0.95
-_BITS, _NEIGHBOURS = 256, 48
+_BITS = 256
 # Signatures differ in a share arccos(r) / pi of their bits. This allows for an r that missing calls cut to 0.65.
 _MOST_DIFFERING_BITS = 70
 _COMPARED_MARKERS, _FEWEST_SHARED = 2048, 50
@@ -57,18 +57,21 @@ def _nearest(signatures: Signatures) -> Indices:
     """(pairs, 2): each sample with the most alike of its neighbours in any of the sorts, if that is alike enough."""
     random, words = np.random.default_rng(0), signatures.view(np.uint64)
     distance, nearest = np.full(len(words), _MOST_DIFFERING_BITS + 1), np.full(len(words), -1)
+    neighbours = int(np.clip(len(words) // 8000, 12, 48))  # more samples come between two that are alike
     for first in range(signatures.shape[1]):
         key = signatures.take([*random.permutation(signatures.shape[1])[:3], first], axis=1).view("<u4")[:, 0]
         order = np.argsort(key, kind="stable")
-        _compare_neighbours(words[order], order, distance, nearest)
+        _compare_neighbours(words[order], order, neighbours, distance, nearest)
     found = np.flatnonzero(nearest >= 0)
     return np.unique(np.sort(np.column_stack([found, nearest[found]])), axis=0)
 
 
 @kernel
-def _compare_neighbours(words: NDArray[np.uint64], order: Indices, distance: Indices, nearest: Indices) -> None:
+def _compare_neighbours(
+    words: NDArray[np.uint64], order: Indices, neighbours: int, distance: Indices, nearest: Indices
+) -> None:
     for i in range(len(order)):
-        for j in range(i + 1, min(i + 1 + _NEIGHBOURS, len(order))):
+        for j in range(i + 1, min(i + 1 + neighbours, len(order))):
             bits = 0
             for k in range(_BITS // 64):
                 bits += popcount(words[i, k] ^ words[j, k])
