@@ -26,7 +26,7 @@ from elpgv_dist.quality.flags import KEPT, Flag
 
 LEADING_COMPONENTS = 10
 _SURVEY_MARKERS, _SURVEY_CALLS = 4096, 20_000_000
-_SURVEY_PASSES, _COMPONENT_PASSES, _SECONDS_A_SAMPLE = 40, 40, 2e-5
+_SURVEY_PASSES, _COMPONENT_PASSES, _SECONDS_A_SAMPLE = 40, 100, 2e-5
 # A larger set of duplicates would leave folds of very unequal size.
 _LARGEST_SET = 1 / 3
 
