@@ -34,7 +34,7 @@ def fit(data, elpgv, tmp_path):
         (
             "sheep_horns/sheep_reduced.raw",
             "sheep_horns/sheep_phenotypes.txt",
-            "--trait pheno_2 --case 2 --control 1",
+            "--trait pheno_2 --case 2 --control 1 --ignore 'Horn_Type (Tracy)'",
             160,
             124,
         ),
@@ -42,7 +42,7 @@ def fit(data, elpgv, tmp_path):
         (
             "soynam/soynam_geno.csv.gz",
             "soynam/soynam_pheno_lines.csv",
-            "--trait yield --factor environ --where family=2",
+            "--trait yield --factor environ --random environ:set --where family=2",
             5180,
             98,
         ),

@@ -26,7 +26,7 @@ def test_the_order_of_repeated_records_changes_nothing(herd):
     records = herd.phenotypes[:80].sample(200, replace=True, random_state=0)
     records = records.assign(milk=records["milk"] + random.normal(size=200), pen=random.choice(list("abcdef"), 200))
     options = {"traits": ["milk"], "random": ["pen"], "methods": ["gblup", "bayesa", "rkhs"], "iterations": 20}
-    first, second = (ed.fit(herd.bed, table, **options).predictions for table in (records, records[::-1]))
+    first, second = (ed.fit(herd.bed, t, factors=["sex"], **options).predictions for t in (records, records[::-1]))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
