@@ -28,6 +28,11 @@ def evenly(length: int, count: int) -> Indices:
     return np.arange(count) * length // max(count, 1)
 
 
+def at_random(length: int, count: int) -> Indices:
+    """At most `count` sorted positions, drawn at random but alike every time."""
+    return np.sort(np.random.default_rng(0).permutation(length)[:count])
+
+
 Links = tuple[NDArray[np.integer], NDArray[np.integer]]
 
 

@@ -11,7 +11,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from elpgv_dist.arrays import Array, Values
 from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.counted_alleles import check_counted_alleles, check_training_samples, unconfirmed
 from elpgv_dist.genotypes.matching import Match, match_markers
@@ -21,9 +20,9 @@ from elpgv_dist.genotypes.views import with_sums
 from elpgv_dist.phenotypes.options import as_texts
 from elpgv_dist.phenotypes.records import Design
 from elpgv_dist.pipeline import identity
-from elpgv_dist.pipeline.scoring import score
+from elpgv_dist.pipeline.scoring import covariate_offsets, score
 from elpgv_dist.pipeline.session import ResourceOptions, Resources, Session, open_session
-from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, TraitModel, as_model
+from elpgv_dist.results.model import MODEL, RELIABILITY, TRAINING, TrainedModel, as_model
 from elpgv_dist.results.predictions import prediction_table
 from elpgv_dist.results.tables import read_written_table, write_table
 from elpgv_dist.runtime.files import PathLike
@@ -149,7 +148,7 @@ def _score(
     scores, called, components, known = score(model, with_sums(source, match.sums), match, session, settings)
     tables = [
         prediction_table(
-            name, trait, source.samples, scores[name], _offsets(trait, design, components), components, known
+            name, trait, source.samples, scores[name], covariate_offsets(trait, design, components), components, known
         )
         for name, trait in model.traits.items()
     ]
@@ -216,12 +215,3 @@ def _covariates(model: TrainedModel, source: Source, request: _Request) -> Desig
     if lacking := len(source.samples) - len(np.unique(design.individual)):
         logger.warning("%d sample(s) have no covariates, and are taken to be average.", lacking)
     return design
-
-
-def _offsets(trait: TraitModel, design: Design | None, components: Array | None) -> Values | None:
-    """What the samples' covariates and components add to a binary trait."""
-    if not trait.fixed or (design is None and components is None):
-        return None
-    from elpgv_dist.mixed.effects import OtherEffects
-
-    return OtherEffects.from_arrays(trait.fixed).offsets_with(design, components)

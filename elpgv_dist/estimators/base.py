@@ -21,9 +21,8 @@ from elpgv_dist.errors import InputError
 from elpgv_dist.genotypes.arrays import array_source
 from elpgv_dist.genotypes.matching import Match
 from elpgv_dist.genotypes.source import Source
-from elpgv_dist.mixed.effects import OtherEffects
 from elpgv_dist.pipeline.options import DEFAULT_SEED
-from elpgv_dist.pipeline.scoring import score
+from elpgv_dist.pipeline.scoring import covariate_offsets, score
 from elpgv_dist.pipeline.session import Resources, open_session
 from elpgv_dist.pipeline.splitting import FEWEST_TRAINING_SAMPLES
 from elpgv_dist.results.model import RELIABILITY, TraitModel
@@ -125,11 +124,7 @@ class Estimator(BaseEstimator, ABC):
         with open_session(Resources(**self._resources())) as session:
             scores = score(model, source, match, replace(session, work_dir=private_folder(session.scratch())), "")
         values = self._trait.blend.genetic_values(scores.values[_TRAIT])
-        offsets = (
-            OtherEffects.from_arrays(self._trait.fixed).offsets_with(None, scores.components)
-            if self._trait.fixed
-            else None
-        )
+        offsets = covariate_offsets(self._trait, None, scores.components)
         return values | self._trait.blend.calibration.columns(values["ensemble"], offsets)
 
     @property

@@ -13,7 +13,7 @@ from elpgv_dist.arrays import Mask
 from elpgv_dist.errors import InputError, quoted
 from elpgv_dist.phenotypes.joined import Joined
 from elpgv_dist.phenotypes.records import Term
-from elpgv_dist.tables.cells import check_spellings, examples, is_plain_number, likeness, spelling
+from elpgv_dist.tables.cells import check_spellings, examples, is_plain_number, likeness, plain_number, spelling
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|=|<|>)(.*)", re.DOTALL)
@@ -77,7 +77,7 @@ def _equal(records: Joined, name: str, values: Sequence[str], option: str) -> Ma
 
 def _sort_keys(texts: Sequence[str], name: str, option: str) -> list[tuple[float, ...]]:
     if all(map(is_plain_number, texts)):
-        return [(float(text.replace(",", ".").replace("\u2212", "-")),) for text in texts]
+        return [(plain_number(text),) for text in texts]
     if odd := [text for text in texts if not _DATE.fullmatch(text)]:
         odd.sort(key=is_plain_number)
         raise InputError(

@@ -74,6 +74,10 @@ class HeldOut:
     def _sample_means(self) -> list[Values]:
         return [self._means(each).T for each in (self.values, self.fixed, self.random)]
 
+    @cached_property
+    def _regressions(self) -> dict[str, tuple[Values, float]]:
+        return {name: self._regression(column) for column, name in enumerate(self.methods, 1)}
+
     def _regression(self, column: int) -> tuple[Values, float]:
         """Regress the records on one method with the new levels in the model. Gives the slope b, after b x + e.
 
@@ -89,7 +93,7 @@ class HeldOut:
     def phenotyped(self, method: str) -> Phenotyped:
         """The samples' phenotypes, with new levels as they are estimated beside one method's predictions."""
         column, (values, fixed, _) = 1 + self.methods.index(method), self._sample_means
-        observed, slope = self._regression(column)
+        observed, slope = self._regressions[method]
         taken = values[column] - fixed[column]
         return self._raw._replace(adjusted=self.fit.effects.average + observed + slope * taken)
 
@@ -103,7 +107,7 @@ class HeldOut:
     def accuracy(self) -> dict[str, float]:
         """Each method's r."""
         fixed = self._sample_means[1]
-        return {name: metrics.r(fixed[k], self._regression(k)[0]) for k, name in enumerate(self.methods, 1)}
+        return {name: metrics.r(fixed[k], self._regressions[name][0]) for k, name in enumerate(self.methods, 1)}
 
     def errors(self, calibration: Calibration, level: float) -> dict[str, dict[str, float]]:
         """Each method's metrics on the trait's own scale, once it is put at the ensemble's `level`."""
@@ -112,7 +116,7 @@ class HeldOut:
             level + fit.link_slope * (each - fit.adjusted.values.mean()) for each in self._sample_means[:2]
         )
         for k, name in enumerate(self.methods, 1):
-            test = self._raw._replace(adjusted=fit.effects.average + self._regression(k)[0])
+            test = self._raw._replace(adjusted=fit.effects.average + self._regressions[name][0])
             found[name] = calibration.metrics(values[k], fixed[k], test)
         return found
 

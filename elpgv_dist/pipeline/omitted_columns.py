@@ -10,7 +10,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ class _Finding:
     r: float = 1.0
     from_all_records: bool = True
 
-    @property
+    @cached_property
     def least_r(self) -> float:
         """0 for a column that never stops a run: numbers, or groups of samples that an option names."""
         records = self.partition.training()

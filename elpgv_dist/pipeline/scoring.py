@@ -18,8 +18,9 @@ from elpgv_dist.genotypes.source import Source
 from elpgv_dist.genotypes.views import subset
 from elpgv_dist.methods.additive import Additive
 from elpgv_dist.methods.protocol import Model
+from elpgv_dist.phenotypes.records import Design
 from elpgv_dist.pipeline.session import Session
-from elpgv_dist.results.model import TrainedModel
+from elpgv_dist.results.model import TrainedModel, TraitModel
 from elpgv_dist.runtime.fingerprints import fingerprint
 
 ROWS_A_TASK = 4096
@@ -68,6 +69,15 @@ def score(model: TrainedModel, source: Source, match: Match, session: Session, k
     for (trait, member), column in zip([*additive, *others], values.T, strict=True):
         scores.setdefault(trait, {})[member] = column
     return Scores(scores, called, None if model.loadings is None else components, known)
+
+
+def covariate_offsets(trait: TraitModel, design: Design | None, components: Array | None) -> Values | None:
+    """What the samples' covariates and components add to a binary trait."""
+    if not trait.fixed or (design is None and components is None):
+        return None
+    from elpgv_dist.mixed.effects import OtherEffects
+
+    return OtherEffects.from_arrays(trait.fixed).offsets_with(design, components)
 
 
 def _aligned(source: Source, match: Match, means: Values, session: Session) -> Packed:

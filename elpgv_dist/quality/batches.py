@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elpgv_dist.arrays import Indices, evenly
+from elpgv_dist.arrays import Indices, at_random, evenly
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.patterns import MISSING
 from elpgv_dist.genotypes.source import as_dosages
@@ -33,7 +33,7 @@ def markers_with_gaps(genotypes: Packed) -> Indices:
 def find_batches(genotypes: Packed) -> list[Batch]:
     """Grow a batch from the sample with most gaps and those most like it, take its members out, and repeat."""
     n, incomplete = genotypes.n_samples, markers_with_gaps(genotypes)
-    rows = np.sort(np.random.default_rng(0).permutation(n)[:_SEARCHED_SAMPLES])
+    rows = at_random(n, _SEARCHED_SAMPLES)
     markers = incomplete[evenly(len(incomplete), _SEARCHED_MARKERS)]
     gaps = np.isnan(as_dosages(genotypes.raw(markers, rows))).T.astype(np.float32, order="C")
     surprise, counts = -np.log(np.maximum(gaps.mean(axis=0), 1 / len(rows))), gaps.sum(axis=1)

@@ -8,15 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from elpgv_dist.arrays import Floats, Indices, Values
+from elpgv_dist.arrays import Floats, Indices, Values, at_random
 from elpgv_dist.clusters.progress import report
 from elpgv_dist.engine.blocks import Operator
 from elpgv_dist.engine.packed import Packed
 from elpgv_dist.engine.scoring import by_rows
 from elpgv_dist.engine.shards import Shards, fits_in_task
+from elpgv_dist.engine.vectors import MOST_LANES
 from elpgv_dist.engine.workspace import Workspace
 
-_LANES, _SPARE = 32, 8
+_SPARE = 8
 # Of a component's residual over its eigenvalue. Single precision allows about a tenth of this.
 _TOLERANCE = 1e-4
 # Each step passes twice over the genotypes.
@@ -37,7 +38,7 @@ def principal_components(genotypes: Packed, count: int, workspace: Workspace, *,
     `rough` ones take a few steps on a few thousand samples, and the other samples are projected.
     """
     label, everyone = f"{count} principal components", np.arange(genotypes.n_samples)
-    rows = np.sort(np.random.default_rng(0).permutation(everyone)[:ROUGH_SAMPLES]) if rough else everyone
+    rows = at_random(len(everyone), ROUGH_SAMPLES) if rough else everyone
     find = partial(_loadings, _weights(genotypes), count, _ROUGH_STEPS if rough else _MOST_STEPS)
 
     def on_shards() -> Floats:
@@ -61,7 +62,7 @@ def basis_bytes(samples: int, count: int) -> int:
 
 
 def _width(count: int) -> int:
-    return -(-(count + _SPARE) // _LANES) * _LANES
+    return -(-(count + _SPARE) // MOST_LANES) * MOST_LANES
 
 
 def _in_task(find: Callable[[Operator], Floats], genotypes: Packed, rows: Indices) -> Floats:

@@ -15,6 +15,7 @@ import pandas as pd
 from elpgv_dist.arrays import Indices, Mask, Values
 from elpgv_dist.clusters.runner import Runner
 from elpgv_dist.engine.packed import Packed
+from elpgv_dist.engine.vectors import MOST_LANES
 from elpgv_dist.errors import quoted
 from elpgv_dist.genotypes.source import as_dosages, spans
 from elpgv_dist.phenotypes.records import Design
@@ -32,7 +33,7 @@ _USUAL_VALUE = 3
 # Beyond so many standard deviations it takes an allele to explain a record, as a whole litter may be mistyped.
 _MOST_BY_ANCESTRY = 24.0
 _RELATED, _CHANCE = 0.2, 0.01
-_LANES, _MARKERS_A_TASK = 32, 4096
+_MARKERS_A_TASK = 4096
 
 
 class Outliers(NamedTuple):
@@ -56,12 +57,11 @@ def find_outliers(
     if len(chosen) < _FEWEST_RECORDS or not sum(_sides(values[chosen])):
         return none
     residuals, kept_effects = robust_residuals(design, values, records)
-    weights = np.minimum(
-        design.weight[chosen] / np.median(design.weight[chosen]), 1
-    )  # no weight shrinks genetic values
-    if doubt := _level_in_other_units(design, chosen, values[chosen], residuals * np.sqrt(weights)):
+    # No weight shrinks genetic values.
+    weighted = residuals * np.sqrt(np.minimum(design.weight[chosen] / np.median(design.weight[chosen]), 1))
+    if doubt := _level_in_other_units(design, chosen, values[chosen], weighted):
         return none._replace(doubt=doubt)
-    excess = _excess(design, chosen, values[chosen], residuals * np.sqrt(weights), kept_effects)
+    excess = _excess(design, chosen, values[chosen], weighted, kept_effects)
     past = np.flatnonzero(np.abs(excess) > 1)
     inherited, trained = np.zeros(len(past), bool), design.genotyped_rows(records)
     farthest = _MOST_BY_ANCESTRY * _SD_A_MEDIAN * _usual_size(residuals)
@@ -167,7 +167,7 @@ def _with_extreme_relatives(
     survey: Packed, rows: Indices, extreme: Indices, trained: Indices, runner: Runner
 ) -> Indices:
     """Those of the rows that have more relatives among the `extreme` ones than chance gives."""
-    tasks = [partial(_relatives_agree, survey, rows[span], extreme, trained) for span in spans(len(rows), _LANES)]
+    tasks = [partial(_relatives_agree, survey, rows[span], extreme, trained) for span in spans(len(rows), MOST_LANES)]
     return np.concatenate([rows[:0], *(found for _, found in runner.run("Checking outliers' relatives", tasks))])
 
 

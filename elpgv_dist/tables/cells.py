@@ -43,8 +43,13 @@ def is_plain_number(text: str) -> bool:
     return _ANY_NUMBER.match(text) is not None
 
 
+def plain_number(text: str) -> float:
+    """The value of such a cell."""
+    return float(text.replace("\u2212", "-").replace(",", "."))
+
+
 def is_number(text: str) -> bool:
-    """The same, or with thousands separators."""
+    """Whether a cell is a plain number, or one with thousands separators."""
     return is_plain_number(text) or _ANY_GROUPED.match(text.replace("\u2212", "-")) is not None
 
 

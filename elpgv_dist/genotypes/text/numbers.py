@@ -17,7 +17,7 @@ from elpgv_dist.genotypes.converted import Coding
 from elpgv_dist.genotypes.non_markers import NOT_MARKERS
 from elpgv_dist.genotypes.source import is_whole
 from elpgv_dist.genotypes.text import missing_codes
-from elpgv_dist.tables.cells import is_missing, is_plain_number
+from elpgv_dist.tables.cells import is_missing, is_plain_number, plain_number
 
 if TYPE_CHECKING:
     from elpgv_dist.genotypes.text.cells import Cells
@@ -72,17 +72,13 @@ def _spelling(code: object) -> str:
     return re.sub(r"^((?:CALL=)?-?[012])[.,]0+$", r"\1", str(code).strip().upper())
 
 
-def _number(text: str) -> float:
-    return float(text.replace("\u2212", "-").replace(",", "."))
-
-
 class Numbers:
     """Turns batches of cells into numbers, and at the end tells their coding from all the values seen."""
 
     def __init__(self, hints: Hints) -> None:
         self._hints = hints
-        self._declared = {_number(code) for code in hints.missing if is_plain_number(code)}
-        self._certain = {_number(code) for code in hints.certain if is_plain_number(code)} - {0, 1}
+        self._declared = {plain_number(code) for code in hints.missing if is_plain_number(code)}
+        self._certain = {plain_number(code) for code in hints.certain if is_plain_number(code)} - {0, 1}
         # The same option names the phenotypes' missing codes, so it must not remove ordinary calls.
         self._removed = self._certain | (self._declared - {-1, 0, 1, 2})
         self._integers: set[int] = set()
@@ -119,7 +115,7 @@ class Numbers:
             if not is_missing(text, self._hints.missing) and text.upper() not in ("N", "NN"):
                 raise cells.fault(code, "is not a number, as the other calls are")
             return self._absent(text)
-        value = _number(text)
+        value = plain_number(text)
         if value in self._removed or (value < -2 and value.is_integer()):
             return self._absent(f"{value:g}")
         if not -2 <= value <= _HIGHEST_PLOIDY:
